@@ -1,0 +1,66 @@
+// An ordered key-value store on RocksDB, whose headers stay behind this one.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+
+namespace perch {
+
+// Changes that are applied together or not at all.
+struct Batch {
+  struct Change {
+    std::string key;
+    // Nothing deletes the key.
+    std::optional<std::string> value;
+  };
+
+  void Put(std::string key, std::string value) {
+    changes.push_back({std::move(key), std::move(value)});
+  }
+  void Delete(std::string key) { changes.push_back({std::move(key), std::nullopt}); }
+
+  std::vector<Change> changes;
+};
+
+enum class Durability {
+  // Survives the end of this process, and power loss once a later write is synced.
+  kBuffered,
+  // Survives power loss.
+  kSynced,
+};
+
+// Safe to call from any thread. While its disk is full or failing it serves reads and refuses
+// writes, and it recovers by itself.
+class Database {
+ public:
+  // Creates the database if there is none. The caller makes sure that no other process has it open.
+  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& directory);
+  ~Database();
+
+  // After an error the batch may or may not have been applied. RESOURCE_EXHAUSTED means that the
+  // disk is full.
+  absl::Status Write(const Batch& batch, Durability durability);
+
+  // OK if writes are accepted, and otherwise why not.
+  absl::Status CheckWritable();
+
+  // NOT_FOUND if there is no such key.
+  absl::StatusOr<std::string> Get(const std::string& key) const;
+
+  // Visits, in order, the keys that start with `prefix` and whose rest is at least `from`, until
+  // `visit` returns false. It gets the rest of the key, and must not call the database.
+  using Visitor = std::function<bool(absl::string_view rest, absl::string_view value)>;
+  absl::Status Scan(const std::string& prefix, const std::string& from, const Visitor& visit) const;
+
+ private:
+  struct State;
+  explicit Database(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace perch

@@ -1,0 +1,45 @@
+# Compiler and linker settings, and the helper that declares a library.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Most of perch waits for the kernel, so the default build favours compile time. Targets that
+# touch every byte ask for -O2 themselves. NDEBUG matches how Debian builds gRPC and Abseil.
+if(NOT CMAKE_BUILD_TYPE)
+  add_compile_options(-O1)
+endif()
+add_compile_definitions(NDEBUG)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections)
+add_link_options(-Wl,--gc-sections -Wl,--as-needed)
+if(PERCH_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(PERCH_SANITIZE)
+  add_compile_options(-fsanitize=${PERCH_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${PERCH_SANITIZE})
+endif()
+
+find_program(CCACHE_PROGRAM ccache)
+if(CCACHE_PROGRAM)
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE_PROGRAM})
+endif()
+
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fuse-ld=mold PERCH_HAS_MOLD)
+if(PERCH_HAS_MOLD)
+  add_link_options(-fuse-ld=mold)
+endif()
+
+include_directories(${PROJECT_SOURCE_DIR})
+
+# perch_library(NAME SOURCES file... [DEPENDS target...])
+function(perch_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;DEPENDS" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(${name} PUBLIC ${ARG_DEPENDS})
+endfunction()

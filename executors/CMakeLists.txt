@@ -1,0 +1,2 @@
+add_subdirectory(agents)
+add_subdirectory(keeper)

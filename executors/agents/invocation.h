@@ -1,0 +1,54 @@
+// How to start each agent's CLI unattended. Pure: nothing here touches the disk.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "base/status.h"
+#include "perch/v1/spec.pb.h"
+#include "policy/agent.h"
+
+namespace perch {
+
+struct InvocationContext {
+  // Where the agent works.
+  std::string directory;
+  // A private directory that will hold `Invocation::files`.
+  std::string scratch_directory;
+  // The agent's own id of the conversation to continue. Empty starts one.
+  std::string conversation_id;
+  // The upstream, without "/v1", by provider. A provider that is absent keeps the agent's own.
+  std::map<std::string, std::string> provider_urls;
+  // What the agent would otherwise start with, already scrubbed.
+  Environment environment;
+};
+
+struct Invocation {
+  // After the program's path.
+  std::vector<std::string> arguments;
+  // The whole environment.
+  Environment environment;
+  // For stdin.
+  std::string input;
+  // Content by name, to write into the scratch directory first. None holds a credential.
+  std::map<std::string, std::string> files;
+};
+
+// The model to ask for if neither the request nor the config names one. Empty leaves the choice to
+// the agent.
+std::string DefaultModel(Agent agent);
+
+// INVALID_ARGUMENT if this agent cannot take the task, for instance for the form of its model.
+absl::Status CheckTask(Agent agent, const v1::AgentTask& task);
+
+// Whose credentials the agent needs for `model`: "anthropic", "openai", or for OpenCode whichever
+// provider the model names.
+std::string ProviderOf(Agent agent, const std::string& model);
+
+// `task` has passed CheckTask.
+absl::StatusOr<Invocation> BuildInvocation(Agent agent, const v1::AgentTask& task,
+                                           const InvocationContext& context);
+
+}  // namespace perch

@@ -1,0 +1,120 @@
+#include "policy/environment.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+
+namespace perch {
+namespace {
+
+// Lists are separated by blanks. A name that ends in "*" is a prefix.
+bool IsListed(absl::string_view name, absl::string_view list) {
+  for (absl::string_view pattern : absl::StrSplit(list, ' ')) {
+    if (absl::ConsumeSuffix(&pattern, "*") ? absl::StartsWith(name, pattern) : name == pattern) {
+      return true;
+    }
+  }
+  return false;
+}
+
+constexpr absl::string_view kBasic =
+    "PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ TMPDIR XDG_* PERCH_HOME "
+    "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy "
+    "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS CLAUDE_CONFIG_DIR CODEX_HOME";
+constexpr absl::string_view kService =
+    "PERCH_CRASH_* LD_LIBRARY_PATH LD_PRELOAD ASAN_OPTIONS LSAN_OPTIONS TSAN_OPTIONS UBSAN_OPTIONS";
+constexpr absl::string_view kPerchOnly =
+    "PERCH_TOKEN PERCH_MCP_TOKEN PERCH_MCP_URL PERCH_SESSION_ID PERCH_CRASH_*";
+// An agent that finds these takes itself for a tool of the agent that called perch.
+constexpr absl::string_view kEnclosingAgent =
+    "CLAUDECODE CLAUDE_CODE_ENTRYPOINT CLAUDE_CODE_SESSION_ID CLAUDE_CODE_SSE_PORT "
+    "CODEX_SANDBOX CODEX_SANDBOX_NETWORK_DISABLED CODEX_THREAD_ID OPENCODE OPENCODE_PID";
+
+struct ProviderVariables {
+  // As OpenCode names them. "NAME*" covers a family, such as "google-vertex".
+  absl::string_view providers;
+  absl::string_view variables;
+};
+
+constexpr ProviderVariables kProviderVariables[] = {
+    {"anthropic", "ANTHROPIC_* CLAUDE_CODE_OAUTH_* CLAUDE_API_KEY"},
+    {"anthropic amazon-bedrock", "AWS_BEARER_TOKEN_BEDROCK"},
+    {"openai", "OPENAI_* CODEX_API_KEY CODEX_ACCESS_TOKEN"},
+    {"openai azure*", "AZURE_OPENAI_* AZURE_API_KEY"},
+    {"google*", "GEMINI_* GOOGLE_API_KEY GOOGLE_GENERATIVE_AI_API_KEY"},
+    {"opencode*", "OPENCODE_API_KEY"},
+    {"openrouter", "OPENROUTER_*"},
+    {"vercel", "AI_GATEWAY_API_KEY"},
+    {"alibaba*", "DASHSCOPE_*"},
+    {"baseten", "BASETEN_*"},
+    {"cerebras", "CEREBRAS_*"},
+    {"cohere", "COHERE_* CO_API_KEY"},
+    {"deepinfra", "DEEPINFRA_*"},
+    {"deepseek", "DEEPSEEK_*"},
+    {"fireworks*", "FIREWORKS_*"},
+    {"groq", "GROQ_*"},
+    {"huggingface", "HF_TOKEN HUGGINGFACE_API_KEY HUGGING_FACE_HUB_TOKEN"},
+    {"minimax*", "MINIMAX_*"},
+    {"mistral", "MISTRAL_*"},
+    {"moonshot* kimi*", "MOONSHOT_* KIMI_*"},
+    {"nebius", "NEBIUS_API_KEY"},
+    {"nvidia", "NVIDIA_API_KEY"},
+    {"ollama*", "OLLAMA_API_KEY"},
+    {"perplexity*", "PERPLEXITY_*"},
+    {"together*", "TOGETHER_*"},
+    {"xai", "XAI_*"},
+    {"zai* zhipu*", "ZHIPU_* ZAI_*"},
+};
+
+// The providers that the variable belongs to, or "" if it is no provider's.
+absl::string_view OwnersOf(absl::string_view name) {
+  const std::string upper = absl::AsciiStrToUpper(name);
+  for (const auto& [providers, variables] : kProviderVariables) {
+    if (IsListed(upper, variables)) return providers;
+  }
+  return "";
+}
+
+template <typename Predicate>
+Environment Only(Environment environment, Predicate keep) {
+  std::erase_if(environment, [&keep](const auto& entry) { return !keep(entry.first); });
+  return environment;
+}
+
+}  // namespace
+
+Environment BasicVariables(const Environment& environment, const std::vector<std::string>& also) {
+  return Only(environment, [&also](const std::string& name) {
+    return IsListed(name, kBasic) || std::find(also.begin(), also.end(), name) != also.end();
+  });
+}
+
+Environment ServiceVariables(const Environment& environment) {
+  return Only(environment, [](const std::string& name) {
+    return IsListed(name, kBasic) || IsListed(name, kService);
+  });
+}
+
+Environment CredentialsOf(const std::string& provider, const Environment& environment) {
+  return Only(environment, [&provider](const std::string& name) {
+    const absl::string_view owners = OwnersOf(name);
+    return !owners.empty() && IsListed(provider, owners);
+  });
+}
+
+Environment ForCommand(Environment environment) {
+  return Only(std::move(environment),
+              [](const std::string& name) { return !IsListed(name, kPerchOnly); });
+}
+
+Environment ForAgent(const std::string& provider, Environment environment) {
+  return Only(ForCommand(std::move(environment)), [&provider](const std::string& name) {
+    const absl::string_view owners = OwnersOf(name);
+    return (owners.empty() || IsListed(provider, owners)) && !IsListed(name, kEnclosingAgent);
+  });
+}
+
+}  // namespace perch

@@ -1,0 +1,33 @@
+// Which variables reach which process.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+
+namespace perch {
+
+// Every process of a session starts with this set to the session's id.
+inline constexpr char kSessionIdVariable[] = "PERCH_SESSION_ID";
+
+// What any program needs to run: PATH, HOME, the locale, proxies and certificates, and the
+// variables named in `also`. It has no model provider's credentials unless `also` names them.
+Environment BasicVariables(const Environment& environment,
+                           const std::vector<std::string>& also = {});
+
+// What perch's own processes start with: the basic variables and perch's settings. A daemon that a
+// client starts thus holds none of that client's credentials.
+Environment ServiceVariables(const Environment& environment);
+
+// The variables of `environment` that hold credentials for `provider`.
+Environment CredentialsOf(const std::string& provider, const Environment& environment);
+
+// Without perch's own secrets and the marks of an enclosing session.
+Environment ForCommand(Environment environment);
+
+// ForCommand, and without the credentials of any model provider but `provider`, or the marks of an
+// enclosing agent. With an empty `provider`, no credentials are left.
+Environment ForAgent(const std::string& provider, Environment environment);
+
+}  // namespace perch

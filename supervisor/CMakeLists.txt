@@ -1,0 +1,3 @@
+add_subdirectory(sessions)
+add_subdirectory(api)
+add_subdirectory(cli)
