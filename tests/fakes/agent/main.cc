@@ -1,0 +1,98 @@
+// perch-fake-agent: a scriptable stand-in for Claude Code, Codex and OpenCode.
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <exception>
+#include <filesystem>
+#include <iostream>
+#include <sstream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tests/fakes/agent/invocation.h"
+#include "tests/fakes/agent/player.h"
+#include "tests/fakes/agent/process.h"
+#include "tests/fakes/agent/script.h"
+#include "tests/fakes/json.h"
+
+namespace perch::fakes {
+namespace {
+
+constexpr const char* kHelp =
+    R"(A scriptable stand-in for a coding agent. The prompt is read from stdin.
+
+  perch-fake-agent -p [FLAGS]      as Claude Code
+  perch-fake-agent exec [FLAGS]    as Codex
+  perch-fake-agent run [FLAGS]     as OpenCode
+
+The script is a JSON list of steps, such as [{"run": "ls"}, {"say": "Done."}].
+It comes from the file named by PERCH_FAKE_SCRIPT, or else from the prompt. Any
+other prompt gets a short, successful run. PERCH_FAKE_RECORD names a file that
+receives one JSON line per launch. The steps are listed in docs/testing.md.
+)";
+
+std::string Variable(const char* name) {
+  const char* value = secure_getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+absl::StatusOr<std::vector<Step>> LoadSteps(const std::string& prompt) {
+  if (const std::string path = Variable("PERCH_FAKE_SCRIPT"); !path.empty()) {
+    const absl::StatusOr<Json> list = ReadJsonList(path);
+    if (!list.ok()) return list.status();
+    return ParseSteps(*list);
+  }
+  if (const Json list = ParseOrDiscard(prompt); list.is_array()) {
+    return ParseSteps(list);
+  }
+  return std::vector<Step>{step::Say{"Done."}};
+}
+
+absl::Status Run(std::vector<std::string> argv) {
+  if (argv.size() == 2 && argv[1] == "--version") {
+    std::cout << "0.0.0 (perch-fake-agent)\n";
+    return absl::OkStatus();
+  }
+  if (argv.size() == 2 && (argv[1] == "--help" || argv[1] == "-h")) {
+    std::cout << kHelp;
+    return absl::OkStatus();
+  }
+  const absl::StatusOr<Invocation> invocation = ParseInvocation(std::move(argv));
+  if (!invocation.ok()) return invocation.status();
+  const std::string& directory = invocation->directory;
+  if (!directory.empty() && chdir(directory.c_str()) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot enter " + directory);
+  }
+
+  std::ostringstream prompt;
+  prompt << std::cin.rdbuf();
+  const Launch launch{*invocation, std::filesystem::current_path(), prompt.str()};
+  // Before the record, which a test may take as its cue to send a signal.
+  DeferStopSignals();
+  if (const std::string path = Variable("PERCH_FAKE_RECORD"); !path.empty()) {
+    if (absl::Status status = RecordLaunch(launch, path); !status.ok()) {
+      return status;
+    }
+  }
+  const absl::StatusOr<std::vector<Step>> steps = LoadSteps(launch.prompt);
+  if (!steps.ok()) return steps.status();
+  return Play(launch, *steps);
+}
+
+}  // namespace
+}  // namespace perch::fakes
+
+int main(int argc, char** argv) {
+  std::ios::sync_with_stdio(false);
+  try {
+    const absl::Status status = perch::fakes::Run({argv, argv + argc});
+    if (status.ok()) return 0;
+    std::cerr << "perch-fake-agent: " << status.message() << '\n';
+  } catch (const std::exception& error) {
+    std::cerr << "perch-fake-agent: " << error.what() << '\n';
+  }
+  return 2;
+}

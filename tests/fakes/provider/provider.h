@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tests/fakes/provider/script.h"
+#include "tests/fakes/provider/server.h"
+
+namespace perch::fakes {
+
+// Answers model requests from a script. Safe to call from any thread.
+class Provider {
+ public:
+  struct Options {
+    // If not empty, a request with any other key gets 401.
+    std::string key;
+    // If not empty, each request is appended here before it is answered.
+    std::string log_path;
+  };
+
+  // `replies` must not be empty. The last one repeats.
+  Provider(std::vector<Reply> replies, Options options)
+      : replies_(std::move(replies)), options_(std::move(options)) {}
+
+  HttpResponse Handle(const HttpRequest& request);
+
+ private:
+  HttpResponse Route(const HttpRequest& request);
+  Reply NextReply();
+
+  const std::vector<Reply> replies_;
+  const Options options_;
+  std::atomic<size_t> replies_taken_ = 0;
+  std::atomic<size_t> answers_ = 0;
+};
+
+}  // namespace perch::fakes
