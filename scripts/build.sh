@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# Configures and compiles into build/.
+
+# One job per core, but no more than memory allows: a file that includes gRPC takes about 1 GiB.
+build_jobs() {
+  local cores gibibytes
+  cores=$(nproc)
+  gibibytes=$(awk '/^MemAvailable:/ { print int($2 / 1048576) }' /proc/meminfo)
+  echo $((gibibytes < 1 ? 1 : gibibytes < cores ? gibibytes : cores))
+}
+
+# configure CMAKE_OPTION...
+configure() {
+  local werror=OFF
+  [[ ${CI:-} == true ]] && werror=ON
+  cmake -S . -B build -G Ninja --log-level=WARNING -DPERCH_WERROR=$werror "$@"
+}
+
+# compile TARGET...
+compile() {
+  cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(build_jobs)}" --target "$@"
+}
+
+build_programs() {
+  need_packages "${BUILD_PACKAGES[@]}"
+  # A tree that already offers the tests keeps them; `all` does not build them.
+  if [[ -f build/build.ninja ]]; then
+    configure
+  else
+    configure -DPERCH_BUILD_TESTS=OFF
+  fi
+  compile all
+}
+
+build_with_tests() {
+  need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+  configure -DPERCH_BUILD_TESTS=ON
+  compile all tests
+}

@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# Formatters and linters.
+
+# with_files PATTERN... -- COMMAND...
+# Runs xargs with the files that match and that git does not ignore, committed or not.
+with_files() {
+  local patterns=() file
+  while [[ $1 != -- ]]; do
+    patterns+=("$1")
+    shift
+  done
+  shift
+  git ls-files -z --cached --others --exclude-standard -- "${patterns[@]}" |
+    while IFS= read -r -d '' file; do
+      if [[ -f $file ]]; then printf '%s\0' "$file"; fi
+    done | xargs -0 --no-run-if-empty "$@"
+}
+
+need_formatters() {
+  need_packages git clang-format-19
+  need_buf
+  need_python_tools
+}
+
+run_buf() { (cd proto && "$BUF" "$@"); }
+
+run_clang_tidy() {
+  # Clang cannot read gcc's precompiled headers, so it gets the commands without them.
+  mkdir -p build/tidy
+  sed -E 's/ -Winvalid-pch//; s/ -include (\\"[^"]*cmake_pch\.hxx\\"|[^ ]*cmake_pch\.hxx)//' \
+    build/compile_commands.json >build/tidy/compile_commands.json
+  with_files '*.cc' -- -n 1 -P 2 clang-tidy-19 -p build/tidy --quiet \
+    --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+}
+
+# check NAME COMMAND...
+# Notes a failure and goes on, so that one run shows every problem.
+check() {
+  say "$1"
+  "${@:2}" || failed_checks+=("$1")
+}
+
+lint() {
+  local failed_checks=()
+  need_formatters
+  need_packages clang-tidy-19 shellcheck
+  check clang-format with_files '*.cc' '*.h' -- clang-format-19 --dry-run --Werror
+  check buf-lint run_buf lint
+  check buf-format run_buf format --diff --exit-code
+  check ruff-check "$VENV/bin/ruff" check --quiet
+  check ruff-format "$VENV/bin/ruff" format --quiet --diff
+  check mypy with_files '*.py' -- "$VENV/bin/mypy" --cache-dir=build/mypy \
+    --ignore-missing-imports --explicit-package-bases --no-error-summary
+  check shellcheck with_files dev .ci/run '*.sh' -- shellcheck --external-sources
+  # clang-tidy needs the compile commands and the generated headers.
+  build_with_tests
+  check clang-tidy run_clang_tidy
+  ((${#failed_checks[@]} == 0)) || die "failed: ${failed_checks[*]}"
+}
+
+format() {
+  need_formatters
+  with_files '*.cc' '*.h' -- clang-format-19 -i
+  run_buf format --write
+  "$VENV/bin/ruff" check --quiet --select I --fix
+  "$VENV/bin/ruff" format --quiet
+}

@@ -1,0 +1,57 @@
+# shellcheck shell=bash disable=SC2034
+# Pinned programs that Debian does not package. All of them go under build/.
+
+CODEX=@openai/codex@0.177.3
+ALL_AGENTS=(@anthropic-ai/claude-code@2.1.358 "$CODEX" opencode-ai@1.19.5)
+BUF_PACKAGE=@bufbuild/buf@1.76.0
+PYTHON_TOOLS=(ruff==0.17.8 mypy==2.5.0)
+GRPCURL_VERSION=1.9.3
+
+AGENTS_BIN=$PWD/build/agents/node_modules/.bin
+BUF=$PWD/build/tools/node_modules/.bin/buf
+VENV=$PWD/build/tools/venv
+GRPCURL=$PWD/build/tools/grpcurl-$GRPCURL_VERSION/bin/grpcurl
+
+# need_npm_packages DIRECTORY NAME@VERSION...
+need_npm_packages() {
+  local directory=$1 package missing=()
+  shift
+  for package; do
+    grep -qsF "\"${package%@*}\": \"${package##*@}\"" "$directory/package.json" ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  have npm || need_packages npm ca-certificates
+  say "installing with npm into $directory: ${missing[*]}"
+  mkdir -p "$directory"
+  npm install --prefix "$directory" --save-exact --no-audit --no-fund --loglevel=error \
+    "${missing[@]}" >&2
+}
+
+need_agents() { need_npm_packages build/agents "$@"; }
+
+need_buf() { need_npm_packages build/tools "$BUF_PACKAGE"; }
+
+need_python_tools() {
+  [[ -f $VENV/pins && $(<"$VENV/pins") == "${PYTHON_TOOLS[*]}" ]] && return
+  need_packages python3-venv ca-certificates
+  say "installing with pip into build/tools: ${PYTHON_TOOLS[*]}"
+  /usr/bin/python3 -m venv "$VENV"
+  "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check "${PYTHON_TOOLS[@]}"
+  echo "${PYTHON_TOOLS[*]}" >"$VENV/pins"
+}
+
+need_grpcurl() {
+  [[ -x $GRPCURL ]] && return
+  local prefix=${GRPCURL%/bin/*}
+  if have micromamba; then
+    say "installing with micromamba into build/tools: grpcurl $GRPCURL_VERSION"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge \
+      "grpcurl=$GRPCURL_VERSION"
+    return
+  fi
+  have go || need_packages golang-go ca-certificates
+  say "installing with go into build/tools: grpcurl $GRPCURL_VERSION"
+  GOBIN=$prefix/bin go install "github.com/fullstorydev/grpcurl/cmd/grpcurl@v$GRPCURL_VERSION" ||
+    die "cannot build grpcurl with $(go version); put a newer go or micromamba on PATH"
+}
