@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ namespace perch {
 inline constexpr size_t kMaxEventLineBytes = 64 << 20;
 // The limit on each text field of an event.
 inline constexpr size_t kMaxEventTextBytes = 64 << 10;
+inline constexpr size_t kMaxFinalMessageBytes = 1 << 20;
 
 // What one line says. It depends on that line alone, so a reader can start at any line.
 struct ParsedLine {
@@ -40,6 +42,14 @@ struct ParsedLine {
   std::vector<std::string> denied_tools;
   // The usage event's figures by model, where the agent tells them apart.
   std::map<std::string, v1::Usage> usage_by_model;
+  // Whose line it is, if it is JSON.
+  std::optional<Agent> agent;
+  // The provider has answered a request, or a tool has run, so earlier faults are over.
+  bool progressed = false;
+  // The provider's reply broke off, and the agent asks again without a pause or a limit.
+  bool reply_cut_short = false;
+  // With kFailed: the agent was told to stop, which is no fault of its own or the provider's.
+  bool interrupted = false;
 };
 
 // Splits a stream into lines and parses them. Lines that are not JSON, unknown event types and

@@ -14,6 +14,10 @@ namespace perch {
 // What an agent's stream has said so far. Its size is bounded, however long the stream.
 struct Transcript {
   static constexpr size_t kMaxListed = 1000;
+  // How many faults without progress make a run hopeless. One or two rejections may be a login
+  // that the agent is about to refresh.
+  static constexpr int kMaxRejections = 3;
+  static constexpr int kMaxCutReplies = 5;
 
   void Add(const ParsedLine& line);
 
@@ -44,6 +48,13 @@ struct Transcript {
   std::map<std::string, v1::Usage> usage;
   // `usage` also covers earlier launches of the same conversation.
   bool usage_is_cumulative = false;
+
+  std::optional<Agent> agent;
+  // Like `failure`, but never the agent's answer to being interrupted.
+  std::optional<v1::AgentError> last_fault;
+  // Since the agent last made progress.
+  int rejections_in_a_row = 0;
+  int cut_replies = 0;
 };
 
 }  // namespace perch
