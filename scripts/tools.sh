@@ -5,12 +5,15 @@ CODEX=@openai/codex@0.177.3
 ALL_AGENTS=(@anthropic-ai/claude-code@2.1.358 "$CODEX" opencode-ai@1.19.5)
 BUF_PACKAGE=@bufbuild/buf@1.76.0
 PYTHON_TOOLS=(ruff==0.17.8 mypy==2.5.0)
-GRPCURL_VERSION=1.9.3
+GRPCURL_CONDA_VERSION=1.9.3
+# Debian 12's Go cannot build 1.9.3. This version names a socket as `-unix PATH`, where 1.9.3
+# needs `unix://PATH`.
+GRPCURL_GO_VERSION=1.9.1
 
 AGENTS_BIN=$PWD/build/agents/node_modules/.bin
 BUF=$PWD/build/tools/node_modules/.bin/buf
 VENV=$PWD/build/tools/venv
-GRPCURL=$PWD/build/tools/grpcurl-$GRPCURL_VERSION/bin/grpcurl
+GRPCURL=$PWD/build/tools/grpcurl/bin/grpcurl
 
 # need_npm_packages DIRECTORY NAME@VERSION...
 need_npm_packages() {
@@ -45,13 +48,12 @@ need_grpcurl() {
   [[ -x $GRPCURL ]] && return
   local prefix=${GRPCURL%/bin/*}
   if have micromamba; then
-    say "installing with micromamba into build/tools: grpcurl $GRPCURL_VERSION"
+    say "installing with micromamba into build/tools: grpcurl $GRPCURL_CONDA_VERSION"
     micromamba create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge \
-      "grpcurl=$GRPCURL_VERSION"
+      "grpcurl=$GRPCURL_CONDA_VERSION"
     return
   fi
   have go || need_packages golang-go ca-certificates
-  say "installing with go into build/tools: grpcurl $GRPCURL_VERSION"
-  GOBIN=$prefix/bin go install "github.com/fullstorydev/grpcurl/cmd/grpcurl@v$GRPCURL_VERSION" ||
-    die "cannot build grpcurl with $(go version); put a newer go or micromamba on PATH"
+  say "installing with go into build/tools: grpcurl $GRPCURL_GO_VERSION"
+  GOBIN=$prefix/bin go install "github.com/fullstorydev/grpcurl/cmd/grpcurl@v$GRPCURL_GO_VERSION"
 }
