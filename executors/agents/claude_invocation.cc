@@ -1,0 +1,92 @@
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/text.h"
+#include "executors/agents/recipes.h"
+
+namespace perch {
+namespace {
+
+// Whether the prompt has an "@path" that may lead out of the working directory. Claude Code would
+// send that file to the model without asking for permission.
+bool MentionsOutsideFile(absl::string_view prompt) {
+  bool before_first_mention = true;
+  for (absl::string_view path : absl::StrSplit(prompt, '@')) {
+    if (std::exchange(before_first_mention, false)) continue;
+    const bool quoted = absl::ConsumePrefix(&path, "\"");
+    path = path.substr(0, path.find_first_of(quoted ? "\"" : " \t\r\n"));
+    if (absl::StartsWith(path, "/") || absl::StartsWith(path, "~") ||
+        absl::StrContains(path, "../")) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// The user's and the project's settings beat a variable. Only --settings beats them.
+absl::Status Redirect(const std::string& url, const v1::AgentTask& task,
+                      const InvocationContext& context, Invocation& invocation) {
+  if (HasExtraFlag(task, {"--settings"})) {
+    return absl::InvalidArgumentError(
+        "the extra argument --settings would replace the settings that send claude to the "
+        "configured URL of the provider anthropic");
+  }
+  nlohmann::json settings;
+  settings["env"]["ANTHROPIC_BASE_URL"] = ToValidUtf8(url);
+  // Each of these switches to a provider that has another URL.
+  for (const std::string cloud :
+       {"BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD"}) {
+    settings["env"]["CLAUDE_CODE_USE_" + cloud] = "0";
+  }
+  AddArguments({"--settings=" + AddFile("settings.json", settings.dump(), context, invocation)},
+               invocation);
+  return absl::OkStatus();
+}
+
+void SetVariables(const v1::AgentTask& task, Environment& environment) {
+  // A background task would keep the process alive after its result.
+  environment.try_emplace("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+  environment.try_emplace("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+  // About ten seconds, where the default takes three minutes.
+  environment.try_emplace("CLAUDE_CODE_MAX_RETRIES", "4");
+  // This also drops reminders such as the list of skills, so it is not for every prompt.
+  if (MentionsOutsideFile(task.prompt())) {
+    environment.try_emplace("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
+  }
+}
+
+}  // namespace
+
+absl::Status ApplyClaudeRecipe(const v1::AgentTask& task, const InvocationContext& context,
+                               Invocation& invocation) {
+  SetVariables(task, invocation.environment);
+  // A prompt that starts with "/" would run as one of Claude Code's own commands.
+  if (absl::StartsWith(invocation.input, "/")) invocation.input.insert(0, " ");
+
+  AddArguments({"-p", "--output-format", "stream-json", "--verbose"}, invocation);
+  if (IsReadOnly(task)) {
+    // The mode alone would yield to the user's allow rules.
+    AddArguments({"--permission-mode", "dontAsk", "--tools=Read,Grep,Glob"}, invocation);
+  } else {
+    AddArguments({"--permission-mode", "acceptEdits", "--allowedTools=Bash"}, invocation);
+  }
+  if (!task.model().empty()) AddArguments({"--model", task.model()}, invocation);
+  if (const std::string url = RedirectOf("anthropic", context); !url.empty()) {
+    PERCH_RETURN_IF_ERROR(Redirect(url, task, context, invocation));
+  }
+  if (!task.system_text().empty()) {
+    const std::string path = AddFile("system.md", task.system_text(), context, invocation);
+    AddArguments({"--append-system-prompt-file=" + path}, invocation);
+  }
+  if (!context.conversation_id.empty()) {
+    AddArguments({"--resume", context.conversation_id}, invocation);
+    // A conversation otherwise keeps the system prompt that it began with.
+    if (!task.system_text().empty()) AddArguments({"--system-prompt-snapshot", "off"}, invocation);
+  }
+  AddExtraArguments(task, invocation);
+  return absl::OkStatus();
+}
+
+}  // namespace perch

@@ -1,0 +1,46 @@
+#include "executors/agents/recipes.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_replace.h"
+#include "base/files.h"
+#include "base/text.h"
+
+namespace perch {
+
+void AddArguments(std::initializer_list<std::string> arguments, Invocation& invocation) {
+  invocation.arguments.insert(invocation.arguments.end(), arguments);
+}
+
+void AddExtraArguments(const v1::AgentTask& task, Invocation& invocation) {
+  invocation.arguments.insert(invocation.arguments.end(), task.extra_args().begin(),
+                              task.extra_args().end());
+}
+
+bool HasExtraFlag(const v1::AgentTask& task, std::initializer_list<absl::string_view> flags) {
+  return std::any_of(task.extra_args().begin(), task.extra_args().end(),
+                     [flags](absl::string_view argument) {
+                       const absl::string_view name = argument.substr(0, argument.find('='));
+                       return std::find(flags.begin(), flags.end(), name) != flags.end();
+                     });
+}
+
+std::string AddFile(const std::string& name, std::string content, const InvocationContext& context,
+                    Invocation& invocation) {
+  invocation.files[name] = std::move(content);
+  return JoinPath(context.scratch_directory, name);
+}
+
+std::string RedirectOf(const std::string& provider, const InvocationContext& context) {
+  const auto found = context.provider_urls.find(provider);
+  if (found == context.provider_urls.end()) return "";
+  return found->second.substr(0, found->second.find_last_not_of('/') + 1);
+}
+
+std::string Quote(const std::string& text) {
+  // DEL is the one character that JSON takes bare and TOML does not.
+  return absl::StrReplaceAll(nlohmann::json(ToValidUtf8(text)).dump(), {{"\x7f", "\\u007f"}});
+}
+
+}  // namespace perch

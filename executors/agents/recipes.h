@@ -1,0 +1,44 @@
+// One recipe for each CLI, and what they share.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "executors/agents/invocation.h"
+
+namespace perch {
+
+// Each completes an invocation that already has the prompt and the context's environment.
+absl::Status ApplyClaudeRecipe(const v1::AgentTask& task, const InvocationContext& context,
+                               Invocation& invocation);
+absl::Status ApplyCodexRecipe(const v1::AgentTask& task, const InvocationContext& context,
+                              Invocation& invocation);
+absl::Status ApplyOpenCodeRecipe(const v1::AgentTask& task, const InvocationContext& context,
+                                 Invocation& invocation);
+
+absl::Status CheckCodexTask(const v1::AgentTask& task);
+absl::Status CheckOpenCodeTask(const v1::AgentTask& task);
+
+// Linux's limit on one argument or one "NAME=value", less the final NUL.
+inline constexpr size_t kMaxExecStringBytes = (128 << 10) - 1;
+
+inline bool IsReadOnly(const v1::AgentTask& task) { return task.access() == v1::ACCESS_READ_ONLY; }
+
+void AddArguments(std::initializer_list<std::string> arguments, Invocation& invocation);
+void AddExtraArguments(const v1::AgentTask& task, Invocation& invocation);
+
+// Whether the task's extra arguments have one of `flags`, alone or with "=value".
+bool HasExtraFlag(const v1::AgentTask& task, std::initializer_list<absl::string_view> flags);
+
+// Adds a file for the scratch directory, and returns its path.
+std::string AddFile(const std::string& name, std::string content, const InvocationContext& context,
+                    Invocation& invocation);
+
+// The upstream that replaces the agent's own, without a final slash. Empty if there is none.
+std::string RedirectOf(const std::string& provider, const InvocationContext& context);
+
+// `text` as a JSON string, which is a TOML string too. Invalid UTF-8 becomes U+FFFD.
+std::string Quote(const std::string& text);
+
+}  // namespace perch
