@@ -1,0 +1,13 @@
+perch_library(perch_cli
+  SOURCES arguments.cc cancel_on_interrupt.cc client.cc console.cc daemon_process.cc flags.cc
+          format.cc progress.cc render.cc run_request.cc text_filter.cc values.cc
+          commands/artifacts.cc commands/chats.cc commands/daemon.cc commands/list.cc
+          commands/run.cc commands/sessions.cc
+  DEPENDS perch_base perch_grpc perch_hash perch_policy Threads::Threads)
+target_include_directories(perch_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
+set_source_files_properties(flags.cc PROPERTIES
+  COMPILE_DEFINITIONS PERCH_VERSION="${PROJECT_VERSION}")
+
+add_executable(perch main.cc)
+target_link_libraries(perch PRIVATE perch_cli perch_api)
+install(TARGETS perch)

@@ -1,0 +1,32 @@
+// Tells flags from operands before CLI11 sees them, because it would take a prompt such as
+// "-v is ignored" for flags.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "supervisor/cli/command.h"
+
+namespace perch {
+
+struct Arguments {
+  // From the root to the command that was named.
+  std::vector<const Command*> path;
+  // Each flag, followed by its value if it takes one.
+  std::vector<std::string> flags;
+  Operands operands;
+};
+
+// "perch queue drain".
+std::string FullName(const std::vector<const Command*>& path);
+
+// A flag is one word that starts with a dash or two and a letter, with or without "=VALUE". A
+// command's flags hold for its subcommands too. INVALID_ARGUMENT names an unknown flag or command,
+// with the nearest known one, or an argument that is not UTF-8.
+absl::StatusOr<Arguments> SplitArguments(const Command& root,
+                                         const std::vector<std::string>& words);
+
+// INVALID_ARGUMENT unless the arguments name a command that runs, with operands that it takes.
+absl::Status CheckComplete(const Arguments& arguments);
+
+}  // namespace perch

@@ -1,0 +1,245 @@
+#include "supervisor/cli/client.h"
+
+#include <grpc/grpc.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/files.h"
+#include "base/proto_time.h"
+#include "perch/v1/artifact_service.grpc.pb.h"
+#include "perch/v1/daemon_service.grpc.pb.h"
+#include "perch/v1/session_service.grpc.pb.h"
+#include "supervisor/cli/daemon_process.h"
+
+namespace perch {
+namespace {
+
+using Artifacts = v1::ArtifactService::Stub;
+using Daemon = v1::DaemonService::Stub;
+using Sessions = v1::SessionService::Stub;
+
+// The trailing metadata with which the daemon marks an error as its own.
+constexpr char kDaemonErrorKey[] = "perch-error";
+constexpr int kMaxResponseBytes = 64 << 20;
+
+// How long whoever stopped the daemon gets to start the next one.
+constexpr absl::Duration kRestartPatience = absl::Seconds(1);
+constexpr absl::Duration kRetryPause = absl::Milliseconds(10);
+// A call that stood this long made progress, since a wait hears nothing until its end.
+constexpr absl::Duration kHealthyCall = absl::Seconds(5);
+// Giving up takes both this many failures in a row and this long without progress.
+constexpr int kMaxFailures = 10;
+constexpr absl::Duration kMaxOutage = absl::Seconds(30);
+
+bool IsLostConnection(const grpc::Status& status, const grpc::ClientContext& context) {
+  // gRPC reports a connection that breaks inside a frame as UNKNOWN or INTERNAL.
+  const grpc::StatusCode code = status.error_code();
+  return (code == grpc::UNAVAILABLE || code == grpc::CANCELLED || code == grpc::UNKNOWN ||
+          code == grpc::INTERNAL) &&
+         !context.GetServerTrailingMetadata().contains(kDaemonErrorKey);
+}
+
+absl::Status FromGrpc(const grpc::Status& status) {
+  if (status.error_code() == grpc::UNIMPLEMENTED && status.error_message().empty()) {
+    return absl::UnimplementedError("the daemon is too old for this command; run `perch stop`");
+  }
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
+}  // namespace
+
+class Client::Connection {
+ public:
+  explicit Connection(Home home) : home_(std::move(home)) {}
+
+  bool reconnected() const { return reconnected_; }
+
+  absl::Status Connect() {
+    if (channel_ != nullptr) return absl::OkStatus();
+    PERCH_RETURN_IF_ERROR(
+        EnsureDaemon(home_, reconnected_ ? kRestartPatience : absl::ZeroDuration()));
+    return OpenChannel();
+  }
+
+  // Runs `attempt` until it ends in anything but a lost connection.
+  absl::Status Retry(const std::function<grpc::Status(grpc::ClientContext&)>& attempt) {
+    NoteProgress();
+    while (true) {
+      PERCH_RETURN_IF_ERROR(Connect());
+      grpc::ClientContext context;
+      const absl::Time start = absl::Now();
+      const grpc::Status status = attempt(context);
+      if (!IsLostConnection(status, context)) return FromGrpc(status);
+      channel_.reset();
+      reconnected_ = true;
+      if (absl::Now() - start > kHealthyCall) NoteProgress();
+      if (++failures_ >= kMaxFailures && absl::Now() - progress_time_ > kMaxOutage) {
+        return absl::UnavailableError(absl::StrCat("lost the daemon ", failures_,
+                                                   " times in a row (", status.error_message(),
+                                                   "); see ", home_.log_file()));
+      }
+      absl::SleepFor(kRetryPause * std::min(failures_, 50));
+    }
+  }
+
+  template <typename Stub, typename Request, typename Response>
+  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                             Response*),
+                                const Request& request) {
+    Response response;
+    PERCH_RETURN_IF_ERROR(Retry([&](grpc::ClientContext& context) {
+      return (Stub(channel_).*method)(&context, request, &response);
+    }));
+    return response;
+  }
+
+  // `receive` moves `request` past each response, so that the next attempt starts there.
+  template <typename Stub, typename Method, typename Request, typename Response>
+  absl::Status Stream(Method method, const Request& request, const Receiver<Response>& receive) {
+    absl::StatusOr<bool> more = true;
+    PERCH_RETURN_IF_ERROR(Retry([&](grpc::ClientContext& context) {
+      Stub stub(channel_);
+      const auto reader = (stub.*method)(&context, request);
+      for (Response response; reader->Read(&response);) {
+        more = receive(response);
+        NoteProgress();
+        if (more.value_or(false)) continue;
+        context.TryCancel();
+        while (reader->Read(&response)) continue;
+        reader->Finish();
+        return grpc::Status::OK;
+      }
+      return reader->Finish();
+    }));
+    return more.status();
+  }
+
+  absl::StatusOr<v1::WaitSessionResponse> Wait(v1::WaitSessionRequest request) {
+    const absl::Time deadline = absl::Now() + FromProto(request.timeout());
+    v1::WaitSessionResponse response;
+    PERCH_RETURN_IF_ERROR(Retry([&](grpc::ClientContext& context) {
+      if (request.has_timeout()) {
+        *request.mutable_timeout() =
+            ToProto(std::max(deadline - absl::Now(), absl::Milliseconds(1)));
+      }
+      return Sessions(channel_).WaitSession(&context, request, &response);
+    }));
+    return response;
+  }
+
+  absl::StatusOr<v1::ShutdownResponse> Shutdown() {
+    PERCH_RETURN_IF_ERROR(OpenChannel());
+    grpc::ClientContext context;
+    v1::ShutdownResponse response;
+    const grpc::Status status = Daemon(channel_).Shutdown(&context, {}, &response);
+    if (!status.ok() && !IsLostConnection(status, context)) return FromGrpc(status);
+    return response;
+  }
+
+ private:
+  absl::Status OpenChannel() {
+    // Never undone, or gRPC would stop and start its threads between one channel and the next.
+    static std::once_flag initialised;
+    std::call_once(initialised, grpc_init);
+
+    channel_.reset();
+    PERCH_ASSIGN_OR_RETURN(directory_, OpenDirectory(home_.directory));
+    grpc::ChannelArguments arguments;
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    // A shared pool would hand a fresh channel the back-off of the one that failed.
+    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
+    channel_ = grpc::CreateCustomChannel("unix:" + PathThroughFd(directory_.get(), kSocketName),
+                                         grpc::InsecureChannelCredentials(), arguments);
+    return absl::OkStatus();
+  }
+
+  void NoteProgress() {
+    failures_ = 0;
+    progress_time_ = absl::Now();
+  }
+
+  const Home home_;
+  // The channel's address goes through this descriptor.
+  UniqueFd directory_;
+  std::shared_ptr<grpc::Channel> channel_;
+  bool reconnected_ = false;
+  int failures_ = 0;
+  absl::Time progress_time_;
+};
+
+Client::Client(const Home& home) : connection_(std::make_unique<Connection>(home)) {}
+Client::~Client() = default;
+
+absl::Status Client::Connect() { return connection_->Connect(); }
+
+bool Client::reconnected() const { return connection_->reconnected(); }
+
+absl::StatusOr<v1::StartSessionResponse> Client::Call(const v1::StartSessionRequest& request) {
+  PERCH_CHECK(!request.key().empty());
+  return connection_->Call(&Sessions::StartSession, request);
+}
+
+absl::StatusOr<v1::WaitSessionResponse> Client::Call(const v1::WaitSessionRequest& request) {
+  return connection_->Wait(request);
+}
+
+absl::StatusOr<v1::GetSessionResponse> Client::Call(const v1::GetSessionRequest& request) {
+  return connection_->Call(&Sessions::GetSession, request);
+}
+
+absl::StatusOr<v1::ListSessionsResponse> Client::Call(const v1::ListSessionsRequest& request) {
+  return connection_->Call(&Sessions::ListSessions, request);
+}
+
+absl::StatusOr<v1::CancelSessionResponse> Client::Call(const v1::CancelSessionRequest& request) {
+  return connection_->Call(&Sessions::CancelSession, request);
+}
+
+absl::StatusOr<v1::ListChatsResponse> Client::Call(const v1::ListChatsRequest& request) {
+  return connection_->Call(&Sessions::ListChats, request);
+}
+
+absl::StatusOr<v1::CloseChatResponse> Client::Call(const v1::CloseChatRequest& request) {
+  return connection_->Call(&Sessions::CloseChat, request);
+}
+
+absl::StatusOr<v1::GetStatusResponse> Client::Call(const v1::GetStatusRequest& request) {
+  return connection_->Call(&Daemon::GetStatus, request);
+}
+
+absl::StatusOr<v1::SetQueueModeResponse> Client::Call(const v1::SetQueueModeRequest& request) {
+  return connection_->Call(&Daemon::SetQueueMode, request);
+}
+
+absl::Status Client::Stream(v1::WatchSessionRequest request,
+                            const Receiver<v1::WatchSessionResponse>& receive) {
+  const Receiver<v1::WatchSessionResponse> advance = [&](const v1::WatchSessionResponse& step) {
+    if (!step.cursor().empty()) request.set_cursor(step.cursor());
+    // A prefix may no longer be unique when the call is repeated.
+    if (step.has_session()) request.set_id(step.session().id());
+    return receive(step);
+  };
+  return connection_->Stream<Sessions>(&Sessions::WatchSession, request, advance);
+}
+
+absl::Status Client::Stream(v1::ReadArtifactRequest request,
+                            const Receiver<v1::ReadArtifactResponse>& receive) {
+  const Receiver<v1::ReadArtifactResponse> advance = [&](const v1::ReadArtifactResponse& piece) {
+    v1::ByteRange& rest = *request.mutable_bytes();
+    rest.set_offset(piece.offset() + piece.data().size());
+    if (rest.has_length()) rest.set_length(rest.length() - piece.data().size());
+    return receive(piece);
+  };
+  return connection_->Stream<Artifacts>(&Artifacts::ReadArtifact, request, advance);
+}
+
+absl::StatusOr<v1::ShutdownResponse> Client::Shutdown() { return connection_->Shutdown(); }
+
+}  // namespace perch

@@ -1,0 +1,56 @@
+// The public API as blocking calls. gRPC's headers stay behind this one.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "base/status.h"
+#include "perch/v1/artifact_service.pb.h"
+#include "perch/v1/daemon_service.pb.h"
+#include "perch/v1/session_service.pb.h"
+#include "policy/home.h"
+
+namespace perch {
+
+// Connects on first use, starting a daemon if none runs. A call that loses its connection is
+// repeated, and a stream goes on with no gap or repeat. An error of the daemon's own is returned
+// as it is. For one thread at a time.
+class Client {
+ public:
+  // Gets each response of a stream, and returns whether it wants more.
+  template <typename Response>
+  using Receiver = std::function<absl::StatusOr<bool>(const Response&)>;
+
+  explicit Client(const Home& home);
+  ~Client();
+
+  absl::Status Connect();
+  // Whether a call had to be repeated.
+  bool reconnected() const;
+
+  // The request must have a key.
+  absl::StatusOr<v1::StartSessionResponse> Call(const v1::StartSessionRequest& request);
+  absl::StatusOr<v1::GetSessionResponse> Call(const v1::GetSessionRequest& request);
+  absl::StatusOr<v1::ListSessionsResponse> Call(const v1::ListSessionsRequest& request);
+  // The timeout covers all attempts together.
+  absl::StatusOr<v1::WaitSessionResponse> Call(const v1::WaitSessionRequest& request);
+  absl::StatusOr<v1::CancelSessionResponse> Call(const v1::CancelSessionRequest& request);
+  absl::StatusOr<v1::ListChatsResponse> Call(const v1::ListChatsRequest& request);
+  absl::StatusOr<v1::CloseChatResponse> Call(const v1::CloseChatRequest& request);
+  absl::StatusOr<v1::GetStatusResponse> Call(const v1::GetStatusRequest& request);
+  absl::StatusOr<v1::SetQueueModeResponse> Call(const v1::SetQueueModeRequest& request);
+
+  absl::Status Stream(v1::WatchSessionRequest request,
+                      const Receiver<v1::WatchSessionResponse>& receive);
+  absl::Status Stream(v1::ReadArtifactRequest request,
+                      const Receiver<v1::ReadArtifactResponse>& receive);
+
+  // Starts no daemon and is not repeated. The response is empty if the daemon did not answer.
+  absl::StatusOr<v1::ShutdownResponse> Shutdown();
+
+ private:
+  class Connection;
+  std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace perch

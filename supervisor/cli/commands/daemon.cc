@@ -1,0 +1,108 @@
+// status, queue and stop.
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "supervisor/cli/commands/commands.h"
+#include "supervisor/cli/context.h"
+#include "supervisor/cli/daemon_process.h"
+#include "supervisor/cli/render.h"
+
+namespace perch {
+namespace {
+
+constexpr absl::Duration kDrainPollInterval = absl::Milliseconds(100);
+
+absl::StatusOr<ExitCode> ShowStatus(Context& context) {
+  PERCH_ASSIGN_OR_RETURN(const auto status,
+                         context.client.Call(context.NewRequest<v1::GetStatusRequest>()));
+  return context.Print(status, RenderStatus(status, absl::Now(), context.out.style()));
+}
+
+absl::Status AwaitDrained(Context& context, v1::QueueStatus& queue) {
+  while (queue.queued() + queue.running() > 0) {
+    if (queue.mode() != v1::QUEUE_MODE_DRAINING) {
+      return absl::AbortedError(
+          absl::StrCat("the queue was set to ", EnumWords(queue.mode()), " before it had drained"));
+    }
+    absl::SleepFor(kDrainPollInterval);
+    PERCH_ASSIGN_OR_RETURN(const auto status,
+                           context.client.Call(context.NewRequest<v1::GetStatusRequest>()));
+    queue = status.queue();
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ExitCode> SetMode(v1::QueueMode mode, bool wait, Context& context) {
+  v1::SetQueueModeRequest request;
+  request.set_mode(mode);
+  PERCH_ASSIGN_OR_RETURN(auto response, context.client.Call(request));
+  if (wait) PERCH_RETURN_IF_ERROR(AwaitDrained(context, *response.mutable_queue()));
+  return context.Print(response,
+                       absl::StrCat("the queue is ", RenderQueue(response.queue()), "\n"));
+}
+
+absl::StatusOr<ExitCode> Stop(Context& context) {
+  PERCH_ASSIGN_OR_RETURN(const std::optional<pid_t> pid, FindDaemon(context.home));
+  if (!pid) return context.Print(v1::ShutdownResponse(), "no daemon is running\n");
+  PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Shutdown());
+  PERCH_RETURN_IF_ERROR(AwaitDaemonExit(context.home, *pid));
+  std::string text = "stopped the daemon";
+  // Without an answer, the count is not known.
+  if (response.pid() != 0) {
+    const uint32_t active = response.active_sessions();
+    absl::StrAppend(&text, "; ", Counted(active, "session"), active == 1 ? " goes on" : " go on");
+  }
+  return context.Print(response, text + "\n");
+}
+
+}  // namespace
+
+Command StatusCommand() {
+  return {
+      .name = "status",
+      .summary = "Print the daemon's queue, budget and health",
+      .examples = {"perch status", "perch status --tenant ci --json"},
+      .run = ShowStatus,
+  };
+}
+
+Command QueueCommand() {
+  const Command pause = {
+      .name = "pause",
+      .summary = "Accept sessions, and launch none",
+      .examples = {"perch queue pause"},
+      .run = [](Context& context) { return SetMode(v1::QUEUE_MODE_PAUSED, false, context); },
+  };
+  const Command resume = {
+      .name = "resume",
+      .summary = "Accept and launch sessions, and end every back-off",
+      .examples = {"perch queue resume"},
+      .run = [](Context& context) { return SetMode(v1::QUEUE_MODE_OPEN, false, context); },
+  };
+  const auto wait = std::make_shared<bool>();
+  const Command drain = {
+      .name = "drain",
+      .summary = "Refuse new sessions, and finish the accepted ones",
+      .flags = {{"--wait", "", "Return once no session is queued or running", wait.get()}},
+      .examples = {"perch queue drain --wait && perch stop"},
+      .run = [wait](Context& context) { return SetMode(v1::QUEUE_MODE_DRAINING, *wait, context); },
+  };
+  return {
+      .name = "queue",
+      .summary = "Pause, resume or drain the queue",
+      .examples = {"perch queue pause", "perch queue drain --wait"},
+      .subcommands = {pause, resume, drain},
+  };
+}
+
+Command StopCommand() {
+  return {
+      .name = "stop",
+      .summary = "Stop the daemon; running sessions go on",
+      .examples = {"perch stop"},
+      .run = Stop,
+  };
+}
+
+}  // namespace perch

@@ -1,0 +1,130 @@
+#include <unistd.h>
+
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/ids.h"
+#include "base/proto_time.h"
+#include "supervisor/cli/cancel_on_interrupt.h"
+#include "supervisor/cli/commands/commands.h"
+#include "supervisor/cli/commands/sessions.h"
+#include "supervisor/cli/progress.h"
+#include "supervisor/cli/render.h"
+#include "supervisor/cli/run_request.h"
+#include "supervisor/cli/values.h"
+
+namespace perch {
+namespace {
+
+// Shows progress until the session has ended, and returns it.
+absl::StatusOr<v1::Session> Follow(Context& context, v1::Session session) {
+  Progress progress(context.err);
+  progress.Show(session);
+  auto request = context.NewRequest<v1::WatchSessionRequest>();
+  request.set_id(session.id());
+  const absl::Status watched =
+      context.client.Stream(request, [&](const v1::WatchSessionResponse& step) {
+        if (step.has_session()) {
+          session = step.session();
+          progress.Show(session);
+        } else {
+          progress.Show(step.event());
+        }
+        return !context.err.closed();
+      });
+  progress.Finish();
+  PERCH_RETURN_IF_ERROR(watched);
+  return HasEnded(session) ? session : AwaitEnd(context, session.id());
+}
+
+// Stdout gets the id alone, for a script. A session that has already failed was not accepted.
+absl::StatusOr<ExitCode> PrintAccepted(Context& context, const v1::Session& session) {
+  const bool failed = HasEnded(session) && session.state() != v1::SESSION_STATE_SUCCEEDED;
+  if (failed) context.err.Note(RenderState(session, Style()) + " " + session.exit_detail());
+  return context.Print(session, session.id() + "\n",
+                       failed ? ExitCode::kNotSucceeded : ExitCode::kOk);
+}
+
+absl::StatusOr<ExitCode> Run(const RunFlags& flags, Context& context) {
+  auto request = context.NewRequest<v1::StartSessionRequest>();
+  PERCH_ASSIGN_OR_RETURN(*request.mutable_spec(), MakeSpec(flags, context.operands, STDIN_FILENO));
+  *request.mutable_environment() = ToRequestEnvironment(CurrentEnvironment());
+  request.set_key(flags.key ? *flags.key : RandomId());
+
+  // Up to here nothing was sent, so a signal may simply end the process.
+  PERCH_RETURN_IF_ERROR(context.client.Connect());
+  CancelOnInterrupt interrupts(context);
+  const absl::Time sent = absl::Now();
+  PERCH_ASSIGN_OR_RETURN(const auto started, context.client.Call(request));
+  v1::Session session = started.session();
+  interrupts.SetSession(session.id());
+
+  // An attempt whose answer was lost may have created the session that the next one found.
+  const bool ours = started.created() || !flags.key ||
+                    (context.client.reconnected() && FromProto(session.create_time()) >= sent);
+  if (!ours && !flags.quiet) {
+    context.err.Note(absl::StrCat("the key ", Quoted(request.key()), " already names session ",
+                                  session.id(), "; nothing was launched"));
+  }
+  if (flags.detach && !interrupts.interrupted()) return PrintAccepted(context, session);
+
+  if (!HasEnded(session)) {
+    const absl::StatusOr<v1::Session> ended =
+        flags.quiet ? AwaitEnd(context, session.id()) : Follow(context, session);
+    PERCH_RETURN_IF_ERROR(WithContext("session " + session.id(), ended.status()));
+    session = *ended;
+  }
+  return PrintOutcome(context, session);
+}
+
+std::vector<Flag> FlagsOf(RunFlags& run) {
+  return {
+      {"--agent", "NAME", "claude, codex or opencode (default: from the config)", &run.agent},
+      {"--model", "MODEL", "The agent's model; OpenCode takes provider/model", &run.model},
+      {"--read-only", "", "Let the agent read and search, and not edit", &run.read_only},
+      {"--system", "TEXT", "Add to the agent's system prompt", &run.system},
+      {"--system-file", "FILE", "The same, from a file", &run.system_file},
+      {"--agent-arg", "ARG", "Pass an argument to the agent's CLI; repeatable", &run.agent_args},
+      {"--chat", "NAME", "Continue the conversation of this name, or open it", &run.chat},
+      {"--key", "KEY", "Launch at most once, however often this is run", &run.key},
+      {"--cwd", "DIR", "Work here (default: the current directory)", &run.cwd},
+      {"--worktree", "", "Work in a private git worktree, and store the diff", &run.worktree},
+      {"--shared", "", "Edit the checkout even while another agent does", &run.shared},
+      {"--verify", "CMD", "A shell command that must pass afterwards", &run.verify},
+      {"--path", "PATH", "direct, headroom, caveman or auto", &run.path},
+      {"--budget", "BYTES", "The most bytes of projection (default: 4096)", &run.budget},
+      {"--label", "NAME=VALUE", "A label for `perch ls`; repeatable", &run.labels},
+      {"--association", "ID", "Your own id for the job, for `perch ls`", &run.association},
+      {"--parent", "ID", "The session that this one works for", &run.parent},
+      {"--priority", "N", "Higher leaves the queue first (default: 0)", &run.priority},
+      {"--reserve", "USD", "How much of the daily budget to reserve", &run.reserve},
+      {"--timeout", "TIME", "End the session after this long, such as 30m", &run.timeout},
+      {"--stall-timeout", "TIME", "End it after this much silence", &run.stall_timeout},
+      {"--max-memory", "SIZE", "End it above this much memory, such as 2GiB", &run.max_memory},
+      {"--max-processes", "N", "End it above this many processes and threads", &run.max_processes},
+      {"--max-output", "SIZE", "End it above this much output", &run.max_output},
+      {"--detach", "", "Print the session's id and return at once", &run.detach},
+      {"-q,--quiet", "", "Show no progress", &run.quiet},
+  };
+}
+
+}  // namespace
+
+Command RunCommand() {
+  const auto flags = std::make_shared<RunFlags>();
+  return {
+      .name = "run",
+      .summary = "Run an agent or a command, and print its result",
+      .usage = "(PROMPT | - | -- COMMAND...)",
+      .min_operands = 1,
+      .max_operands = Command::kAny,
+      .flags = FlagsOf(*flags),
+      .examples = {"perch run --agent codex --key fix-42 \"Fix the failing test\"",
+                   "perch run --worktree --verify \"make test\" - < task.md",
+                   "perch run --timeout 10m -- make -j4", "id=$(perch run --detach \"Add docs\")"},
+      .run = [flags](Context& context) { return Run(*flags, context); },
+  };
+}
+
+}  // namespace perch

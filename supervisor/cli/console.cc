@@ -1,0 +1,73 @@
+#include "supervisor/cli/console.h"
+
+#include <google/protobuf/util/json_util.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+
+namespace perch {
+namespace {
+
+constexpr size_t kMaxNoteBytes = 4096;
+
+bool AllowsColour(const Environment& environment) {
+  return ValueOf(environment, "NO_COLOR").empty() && ValueOf(environment, "TERM") != "dumb";
+}
+
+}  // namespace
+
+Console::Console(int fd, const Environment& environment)
+    : fd_(fd),
+      terminal_(isatty(fd) == 1),
+      style_{.coloured = terminal_ && AllowsColour(environment)} {}
+
+absl::Status Console::Write(absl::string_view text) {
+  if (!text.empty()) mid_line_ = text.back() != '\n';
+  while (!text.empty() && !closed_) {
+    const ssize_t count = write(fd_, text.data(), text.size());
+    if (count >= 0) {
+      text.remove_prefix(count);
+    } else if (errno == EAGAIN) {
+      // Some callers, Node among them, share a non-blocking pipe.
+      pollfd writable{.fd = fd_, .events = POLLOUT};
+      poll(&writable, 1, -1);
+    } else if (errno == EPIPE) {
+      closed_ = true;
+    } else if (errno != EINTR) {
+      return absl::DataLossError(ErrnoError("cannot write the output").message());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Console::WriteJson(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+  options.always_print_primitive_fields = true;
+  std::string json;
+  const auto printed = google::protobuf::util::MessageToJsonString(message, &json, options);
+  if (!printed.ok()) return absl::InternalError("cannot print JSON: " + printed.ToString());
+  return Write(json + "\n");
+}
+
+absl::Status Console::WriteBytes(absl::string_view bytes) {
+  return terminal_ ? Write(filter_.Push(bytes)) : Write(bytes);
+}
+
+absl::Status Console::FinishBytes() { return Write(filter_.Finish()); }
+
+void Console::Line(absl::string_view text) {
+  Write(absl::StrCat(mid_line_ ? "\n" : "", text, "\n")).IgnoreError();
+}
+
+void Console::EndLine() {
+  if (mid_line_) Write("\n").IgnoreError();
+}
+
+void Console::Note(absl::string_view message) {
+  Line(absl::StrCat("perch: ", OneLine(message, kMaxNoteBytes)));
+}
+
+}  // namespace perch

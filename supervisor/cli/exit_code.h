@@ -1,0 +1,19 @@
+#pragma once
+
+namespace perch {
+
+// What `perch` exits with. Scripts rely on these, and docs/cli.md repeats them.
+enum class ExitCode {
+  kOk = 0,
+  kNotSucceeded = 1,
+  // INVALID_ARGUMENT, whether the CLI or the daemon found it.
+  kUsage = 2,
+  // Any other error.
+  kError = 3,
+  // `wait --timeout` gave up on a session that has not ended.
+  kStillRunning = 4,
+  // `serve` found another daemon on its home.
+  kAlreadyServing = 5,
+};
+
+}  // namespace perch

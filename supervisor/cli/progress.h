@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "perch/v1/session_service.pb.h"
+#include "supervisor/cli/console.h"
+#include "supervisor/cli/text_filter.h"
+
+namespace perch {
+
+// Shows a running session as text: a line for each state and event, and the executor's output.
+// It is an aside, so a failure to write is ignored.
+class Progress {
+ public:
+  explicit Progress(Console& console) : console_(console) {}
+
+  // A terminal state is left to the result.
+  void Show(const v1::Session& session);
+  void Show(const v1::Event& event);
+  // Shows the output that was held back, and ends its last line.
+  void Finish();
+
+ private:
+  Console& console_;
+  TextFilter stdout_;
+  TextFilter stderr_;
+  std::string last_state_;
+};
+
+}  // namespace perch

@@ -1,0 +1,334 @@
+#include "supervisor/cli/render.h"
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "base/proto_time.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace perch {
+namespace {
+
+constexpr size_t kShortIdLength = 8;
+constexpr size_t kBriefBytes = 120;
+constexpr size_t kTitleBytes = 60;
+constexpr int kMaxFilesInResult = 20;
+
+std::string ShortId(const std::string& id) { return id.substr(0, kShortIdLength); }
+
+std::string StateName(v1::SessionState state) { return absl::AsciiStrToUpper(EnumWords(state)); }
+
+Colour ColourOf(v1::SessionState state) {
+  switch (state) {
+    case v1::SESSION_STATE_SUCCEEDED:
+      return Colour::kGreen;
+    case v1::SESSION_STATE_FAILED:
+    case v1::SESSION_STATE_LOST:
+      return Colour::kRed;
+    case v1::SESSION_STATE_CANCELLED:
+    case v1::SESSION_STATE_BLOCKED:
+      return Colour::kYellow;
+    default:
+      return Colour::kCyan;
+  }
+}
+
+std::string WaitsFor(v1::QueueReason reason) {
+  switch (reason) {
+    case v1::QUEUE_REASON_PAUSED:
+      return "the queue is paused";
+    case v1::QUEUE_REASON_CAPACITY:
+      return "the limit on running sessions is reached";
+    case v1::QUEUE_REASON_AGENT_CAPACITY:
+      return "this agent's limit on running sessions is reached";
+    case v1::QUEUE_REASON_BACKOFF:
+      return "this agent backs off after rate-limit or authentication failures";
+    case v1::QUEUE_REASON_CHECKOUT_BUSY:
+      return "another agent is editing this checkout";
+    case v1::QUEUE_REASON_CHAT_BUSY:
+      return "an earlier session of this chat has not ended";
+    case v1::QUEUE_REASON_BUDGET:
+      return "running sessions have reserved the rest of today's budget";
+    default:
+      return EnumWords(reason);
+  }
+}
+
+// Safe text without blank space at its end.
+std::string Paragraph(absl::string_view bytes) {
+  return std::string(absl::StripTrailingAsciiWhitespace(StripControlCodes(bytes)));
+}
+
+std::string ExecutorOf(const v1::Session& session) {
+  return session.spec().has_command() ? "command" : session.spec().agent().name();
+}
+
+std::string RunTime(const v1::Session& session, absl::Time now) {
+  if (!session.has_start_time()) return "";
+  const absl::Time end = session.has_end_time() ? FromProto(session.end_time()) : now;
+  return FormatElapsed(end - FromProto(session.start_time()));
+}
+
+std::string Describe(const google::protobuf::Timestamp& time) {
+  return absl::FormatTime("%Y-%m-%d %H:%M:%S %Z", FromProto(time), absl::LocalTimeZone());
+}
+
+std::string Describe(const v1::ArtifactRef& artifact) {
+  if (artifact.ref().empty()) return "";
+  return absl::StrCat(artifact.ref(), " (", FormatSize(artifact.size()), ")");
+}
+
+std::string Describe(const v1::Usage& usage) {
+  if (usage.basis() == v1::USAGE_BASIS_UNSPECIFIED) return "unknown";
+  return absl::StrCat(usage.input_tokens(), " input, ", usage.cache_read_tokens(), " cache read, ",
+                      usage.cache_write_tokens(), " cache write, ", usage.output_tokens(),
+                      " output tokens (", EnumWords(usage.basis()), ")");
+}
+
+std::string Describe(const v1::Cost& cost) {
+  if (cost.has_usd()) return FormatUsd(cost.usd());
+  if (cost.basis() == v1::COST_BASIS_UNSPECIFIED) return "";
+  return absl::StrCat("unknown (", EnumWords(cost.basis()), "); the budget was charged ",
+                      FormatUsd(cost.charged_usd()));
+}
+
+std::string Describe(const v1::FileChange& change) {
+  if (change.kind() == v1::FILE_CHANGE_KIND_UNSPECIFIED) return change.path();
+  return absl::StrCat(change.path(), " (", EnumWords(change.kind()), ")");
+}
+
+std::string Describe(const v1::Verification& check) {
+  std::string text = check.passed() ? "passed" : "failed";
+  if (!check.passed() && check.has_exit_code()) {
+    absl::StrAppend(&text, " with exit code ", check.exit_code());
+  }
+  if (check.has_output()) absl::StrAppend(&text, "; output ", Describe(check.output()));
+  return text;
+}
+
+void AddChangedFiles(const v1::Session& session, int limit, Table& table) {
+  const int shown = std::min(session.changed_files_size(), limit);
+  for (int index = 0; index < shown; ++index) {
+    table.AddField(index == 0 ? "changed" : "", Describe(session.changed_files(index)));
+  }
+  const int64_t more =
+      std::max<int64_t>(session.changed_file_count(), session.changed_files_size()) - shown;
+  if (more > 0) table.AddField("", absl::StrCat("and ", more, " more"));
+}
+
+void AddResult(const v1::Session& session, int max_files, Table& table) {
+  const bool agent_ran = session.spec().has_agent() && session.launched() && HasEnded(session);
+  if (session.has_usage() || agent_ran) table.AddField("usage", Describe(session.usage()));
+  table.AddField("cost", Describe(session.cost()));
+  if (session.path_reason() == v1::PATH_REASON_PROXY_UNAVAILABLE) {
+    table.AddField("fallback",
+                   absl::StrCat("ran ", EnumWords(session.path()), ", since ",
+                                EnumWords(session.assigned_path()), " is not available"));
+  }
+  table.AddField("denied", absl::StrJoin(session.denied_tools(), ", "));
+  AddChangedFiles(session, max_files, table);
+  if (session.has_verification()) table.AddField("check", Describe(session.verification()));
+  const v1::Worktree& worktree = session.worktree();
+  table.AddField("diff", Describe(worktree.diff()));
+  table.AddField("ignored", Describe(worktree.ignored_files()));
+  table.AddField("commits", worktree.commits_ref());
+  table.AddField("worktree", worktree.directory());
+  table.AddField("kept", worktree.kept_because());
+  table.AddField("stdout", Describe(session.stdout()));
+  table.AddField("stderr", Describe(session.stderr()));
+}
+
+void AddRequest(const v1::Session& session, Table& table) {
+  const v1::SessionSpec& spec = session.spec();
+  table.AddField("key", session.key());
+  table.AddField("title", session.title());
+  table.AddField("prompt", Describe(session.prompt()));
+  table.AddField("agent", spec.agent().name());
+  table.AddField("version", session.agent_version());
+  table.AddField("model", session.model());
+  table.AddField("directory", spec.workspace().directory());
+  table.AddField("worktree of", spec.workspace().worktree_of());
+  table.AddField("base commit", session.worktree().base_commit());
+  if (session.path() != v1::PATH_UNSPECIFIED) {
+    table.AddField("path", absl::StrCat(EnumWords(session.path()), " (",
+                                        EnumWords(session.path_reason()), ")"));
+  }
+  table.AddField("verify", spec.verify());
+  table.AddField("chat", spec.chat());
+  table.AddField("parent", spec.parent_id());
+  table.AddField("association", spec.association_id());
+  const std::map<std::string, std::string> labels(spec.labels().begin(), spec.labels().end());
+  table.AddField("labels", absl::StrJoin(labels, ", ", absl::PairFormatter("=")));
+  if (session.has_create_time()) table.AddField("created", Describe(session.create_time()));
+  if (session.has_start_time()) table.AddField("started", Describe(session.start_time()));
+  if (session.has_end_time()) table.AddField("ended", Describe(session.end_time()));
+}
+
+std::string Compose(const v1::Session& session, const Table& fields, Style style) {
+  std::string text = RenderState(session, style) + "\n";
+  const std::string detail = Paragraph(session.exit_detail());
+  if (!detail.empty()) absl::StrAppend(&text, detail, "\n");
+  const std::string projection = Paragraph(session.projection().text());
+  if (!projection.empty()) absl::StrAppend(&text, "\n", projection, "\n\n");
+  return text + fields.Render(style);
+}
+
+// An event as a tag and the bytes that go with it.
+struct EventText {
+  std::string tag;
+  Colour colour = Colour::kDim;
+  std::string body;
+};
+
+EventText TextOf(const v1::Event& event) {
+  switch (event.kind_case()) {
+    case v1::Event::kMessage:
+      return {"agent", Colour::kCyan, event.message().text()};
+    case v1::Event::kToolCall: {
+      const v1::ToolCall& call = event.tool_call();
+      const std::string& input = call.command().empty() ? call.input_json() : call.command();
+      return {"tool", Colour::kYellow, absl::StrCat(call.tool(), " ", input)};
+    }
+    case v1::Event::kToolResult:
+      if (!event.tool_result().failed())
+        return {"done", Colour::kDim, event.tool_result().output()};
+      return {"failed", Colour::kRed, event.tool_result().output()};
+    case v1::Event::kFileChange:
+      return {"file", Colour::kGreen, Describe(event.file_change())};
+    case v1::Event::kUsage:
+      return {"usage", Colour::kDim,
+              Describe(event.usage().usage()) + (event.usage().cumulative() ? " so far" : "")};
+    case v1::Event::kError:
+      return {"error", Colour::kRed, event.error().message()};
+    default:
+      return {};
+  }
+}
+
+constexpr size_t kTagWidth = 7;
+
+std::string Tagged(const EventText& text, absl::string_view safe_body, Style style) {
+  if (text.tag.empty()) return "";
+  const std::string padding(safe_body.empty() ? 0 : kTagWidth - text.tag.size(), ' ');
+  return absl::StrCat(style.Paint(text.colour, text.tag), padding, safe_body);
+}
+
+}  // namespace
+
+bool HasEnded(const v1::Session& session) { return session.state() >= v1::SESSION_STATE_SUCCEEDED; }
+
+std::string RenderState(const v1::Session& session, Style style) {
+  std::vector<std::string> notes;
+  if (HasEnded(session)) {
+    notes.push_back(EnumWords(session.exit_reason()));
+    if (session.exit_code() != 0) notes.push_back(absl::StrCat("exit code ", session.exit_code()));
+    if (session.has_signal()) notes.push_back(absl::StrCat("signal ", session.signal()));
+    if (session.has_start_time() && session.has_end_time()) {
+      notes.push_back(RunTime(session, FromProto(session.end_time())));
+    }
+  } else if (session.cancel_requested()) {
+    notes.emplace_back("cancel requested");
+  } else if (session.state() == v1::SESSION_STATE_QUEUED &&
+             session.queue_reason() != v1::QUEUE_REASON_UNSPECIFIED) {
+    notes.push_back(WaitsFor(session.queue_reason()));
+  }
+  const std::string state = style.Paint(ColourOf(session.state()), StateName(session.state()));
+  return notes.empty() ? state : absl::StrCat(state, " (", absl::StrJoin(notes, ", "), ")");
+}
+
+std::string RenderResult(const v1::Session& session, Style style) {
+  Table fields;
+  fields.AddField("session", session.id());
+  AddResult(session, kMaxFilesInResult, fields);
+  return Compose(session, fields, style);
+}
+
+std::string RenderDetails(const v1::Session& session, Style style) {
+  Table fields;
+  fields.AddField("session", session.id());
+  AddRequest(session, fields);
+  AddResult(session, session.changed_files_size(), fields);
+  return Compose(session, fields, style);
+}
+
+std::string RenderEventBriefly(const v1::Event& event, Style style) {
+  const EventText text = TextOf(event);
+  return Tagged(text, OneLine(text.body, kBriefBytes), style);
+}
+
+std::string RenderEvent(const v1::Event& event, Style style) {
+  const EventText text = TextOf(event);
+  // Indented, so that an agent's text cannot pass for an event of its own.
+  const std::string next_line = "\n" + std::string(kTagWidth, ' ');
+  std::string body = absl::StrReplaceAll(Paragraph(text.body), {{"\n", next_line}});
+  if (event.truncated()) body += " [cut; --raw has every byte]";
+  return Tagged(text, body, style);
+}
+
+std::string RenderSessions(const v1::ListSessionsResponse& list, absl::Time now, Style style) {
+  Table table;
+  table.AddHeader({"ID", "STATE", "REASON", "AGENT", "AGE", "TIME", "TITLE"});
+  for (const v1::Session& session : list.sessions()) {
+    std::string reason;
+    if (HasEnded(session)) {
+      reason = EnumWords(session.exit_reason());
+    } else if (session.queue_reason() != v1::QUEUE_REASON_UNSPECIFIED) {
+      reason = EnumWords(session.queue_reason());
+    }
+    table.AddRow({{ShortId(session.id())},
+                  {StateName(session.state()), ColourOf(session.state())},
+                  {reason},
+                  {ExecutorOf(session)},
+                  {FormatElapsed(now - FromProto(session.create_time()))},
+                  {RunTime(session, now)},
+                  {OneLine(session.title(), kTitleBytes)}});
+  }
+  return table.Render(style);
+}
+
+std::string RenderChats(const v1::ListChatsResponse& list, absl::Time now, Style style) {
+  Table table;
+  table.AddHeader({"NAME", "AGENT", "TURNS", "IDLE", "LAST SESSION"});
+  for (const v1::Chat& chat : list.chats()) {
+    table.AddRow({{chat.name()},
+                  {chat.agent()},
+                  {absl::StrCat(chat.turns())},
+                  {FormatElapsed(now - FromProto(chat.active_time()))},
+                  {ShortId(chat.last_session_id())}});
+  }
+  return table.Render(style);
+}
+
+std::string RenderQueue(const v1::QueueStatus& queue) {
+  return absl::StrCat(EnumWords(queue.mode()), ": ", queue.running(), " running (at most ",
+                      queue.max_running(), "), ", queue.queued(), " queued");
+}
+
+std::string RenderStatus(const v1::GetStatusResponse& status, absl::Time now, Style style) {
+  Table table;
+  table.AddField("daemon", absl::StrCat("perch ", status.version(), ", pid ", status.pid()));
+  table.AddField("queue", RenderQueue(status.queue()));
+  for (const v1::Backoff& backoff : status.queue().backoffs()) {
+    table.AddField("back-off",
+                   absl::StrCat(backoff.agent(), " of tenant ", backoff.tenant(), " for ",
+                                FormatElapsed(FromProto(backoff.until()) - now), ", after ",
+                                Counted(backoff.failures(), "failure")));
+  }
+  const v1::BudgetStatus& budget = status.budget();
+  table.AddField(
+      "budget",
+      absl::StrCat(FormatUsd(budget.charged_usd()), " charged and ",
+                   FormatUsd(budget.reserved_usd()), " reserved on ", budget.day(), ", ",
+                   budget.has_limit_usd() ? "limit " + FormatUsd(budget.limit_usd()) : "no limit"));
+  table.AddField("containment", EnumWords(status.containment()));
+  table.AddField("store", status.store_error().empty() ? "healthy" : status.store_error());
+  return table.Render(style);
+}
+
+}  // namespace perch

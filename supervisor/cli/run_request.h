@@ -1,0 +1,54 @@
+// From the command line of `perch run` to its request.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "perch/v1/session_service.pb.h"
+#include "supervisor/cli/command.h"
+
+namespace perch {
+
+struct RunFlags {
+  FlagValue agent;
+  FlagValue model;
+  bool read_only = false;
+  FlagValue system;
+  FlagValue system_file;
+  std::vector<std::string> agent_args;
+  FlagValue chat;
+
+  FlagValue key;
+  FlagValue cwd;
+  bool worktree = false;
+  bool shared = false;
+  FlagValue verify;
+  FlagValue path;
+  FlagValue budget;
+
+  std::vector<std::string> labels;
+  FlagValue association;
+  FlagValue parent;
+  FlagValue priority;
+  FlagValue reserve;
+
+  FlagValue timeout;
+  FlagValue stall_timeout;
+  FlagValue max_memory;
+  FlagValue max_processes;
+  FlagValue max_output;
+
+  bool detach = false;
+  bool quiet = false;
+};
+
+// A key is bound to its spec, so the same command line gives the same spec, and what the flags
+// leave out stays unset. The prompt "-" is read from `input_fd`.
+absl::StatusOr<v1::SessionSpec> MakeSpec(const RunFlags& flags, const Operands& operands,
+                                         int input_fd);
+
+// All of `environment`.
+v1::Environment ToRequestEnvironment(const Environment& environment);
+
+}  // namespace perch
