@@ -28,11 +28,11 @@ void ParseSystem(JsonValue event, LineBuilder& line) {
   } else if (subtype == "api_retry") {
     const absl::string_view kind = event["error"].Text();
     const JsonValue status = event["error_status"];
-    const std::string cause =
-        status.Int32().has_value() ? absl::StrCat("status ", *status.Int32()) : "no answer";
-    line.AddError(ReasonOf(kind, status, ""),
-                  absl::StrCat("a request to the provider failed (", cause,
-                               kind.empty() ? "" : ", ", kind, ")"));
+    std::string message = status.Int32().has_value()
+                              ? absl::StrCat("the provider answered with status ", *status.Int32())
+                              : "the provider gave no complete answer";
+    if (!kind.empty() && kind != "unknown") absl::StrAppend(&message, ": ", kind);
+    line.AddError(ReasonOf(kind, status, ""), message);
   }
 }
 

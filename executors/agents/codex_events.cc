@@ -28,6 +28,18 @@ v1::ExitReason ReasonOf(absl::string_view message) {
   return ClassifyFault(StatusIn(message), message, v1::EXIT_REASON_PROVIDER_ERROR);
 }
 
+// The cause alone, out of "Reconnecting... 1/5 (CAUSE)" or out of the provider's JSON body.
+std::string CauseIn(absl::string_view message) {
+  const size_t open = message.find('(');
+  if (absl::StartsWith(message, "Reconnecting") && open != absl::string_view::npos &&
+      absl::EndsWith(message, ")")) {
+    message = message.substr(open + 1, message.size() - open - 2);
+  }
+  const JsonLine body(message);
+  const absl::string_view inner = body.root()["error"]["message"].Text();
+  return std::string(inner.empty() ? message : inner);
+}
+
 // Empty for an item that is no tool call.
 std::string ToolOf(JsonValue item) {
   const absl::string_view type = item["type"].Text();
@@ -113,13 +125,13 @@ void ParseCodexEvent(JsonValue event, LineBuilder& line) {
     ParseCompletedItem(event["item"], line);
   } else if (type == "error") {
     const absl::string_view message = event["message"].Text();
-    line.AddError(ReasonOf(message), message);
+    line.AddError(ReasonOf(message), CauseIn(message));
   } else if (type == "turn.completed") {
     line.AddUsage(TokensOf(event["usage"]), /*cumulative=*/true);
     line.Complete();
   } else if (type == "turn.failed") {
     const absl::string_view message = event["error"]["message"].Text();
-    line.Fail(ReasonOf(message), message);
+    line.Fail(ReasonOf(message), CauseIn(message));
   }
 }
 

@@ -80,6 +80,9 @@ void ParseError(JsonValue error, LineBuilder& line) {
   std::string message(error["data"]["message"].Text());
   if (message.empty()) message = std::string(name);
   if (status.has_value()) absl::StrAppend(&message, " (status ", *status, ")");
+  if (absl::StartsWith(message, "Unexpected server error")) {
+    absl::StrAppend(&message, " (a model that `opencode models` does not list causes this)");
+  }
 
   if (name == "ProviderAuthError") {
     line.Fail(v1::EXIT_REASON_NO_AUTHENTICATION, message);

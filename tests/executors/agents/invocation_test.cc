@@ -1,0 +1,199 @@
+#include "executors/agents/invocation.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <toml++/toml.h>
+
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_join.h"
+#include "policy/limits.h"
+
+namespace perch {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::EndsWith;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+constexpr char kConfig[] = "OPENCODE_CONFIG_CONTENT";
+
+class InvocationTest : public ::testing::Test {
+ protected:
+  InvocationTest() { task_.set_prompt("--help me"); }
+
+  Invocation Build(Agent agent) {
+    EXPECT_EQ(CheckTask(agent, task_), absl::OkStatus());
+    return BuildInvocation(agent, task_, context_).value();
+  }
+  std::string Line(Agent agent) { return absl::StrJoin(Build(agent).arguments, " "); }
+  std::string Variable(Agent agent, const std::string& name) {
+    return ValueOf(Build(agent).environment, name);
+  }
+  nlohmann::json OpenCodeConfig() {
+    return nlohmann::json::parse(Variable(Agent::kOpenCode, kConfig));
+  }
+
+  // Every `-c`, read as Codex reads it.
+  toml::table CodexSettings() {
+    const std::vector<std::string> arguments = Build(Agent::kCodex).arguments;
+    std::string document;
+    for (size_t index = 1; index < arguments.size(); ++index) {
+      if (arguments[index - 1] == "-c") document += arguments[index] + "\n";
+    }
+    return toml::parse(document);
+  }
+
+  // The message with which the task is refused, at either stage.
+  std::string Refusal(Agent agent) {
+    absl::Status status = CheckTask(agent, task_);
+    if (status.ok()) status = BuildInvocation(agent, task_, context_).status();
+    EXPECT_EQ(status.code(), absl::StatusCode::kInvalidArgument);
+    return std::string(status.message());
+  }
+
+  v1::AgentTask task_;
+  InvocationContext context_{.directory = "/my work", .scratch_directory = "/scratch"};
+};
+
+TEST_F(InvocationTest, ThePromptGoesToStdinAndPwdIsTheWorkspace) {
+  context_.environment = {{"PWD", "/caller"}, {"KEPT", "yes"}};
+  for (const Agent agent : {Agent::kClaude, Agent::kCodex, Agent::kOpenCode}) {
+    EXPECT_EQ(Build(agent).input, "--help me");
+    EXPECT_THAT(Line(agent), Not(HasSubstr("--help")));
+    EXPECT_EQ(Variable(agent, "PWD"), "/my work");
+    EXPECT_EQ(Variable(agent, "KEPT"), "yes");
+  }
+}
+
+TEST_F(InvocationTest, ReadOnlyWithholdsWritingAndTheShell) {
+  task_.set_access(v1::ACCESS_READ_ONLY);
+
+  EXPECT_THAT(Line(Agent::kClaude),
+              AllOf(HasSubstr("dontAsk --tools=Read,Grep,Glob"), Not(HasSubstr("Bash"))));
+  EXPECT_THAT(Line(Agent::kCodex), HasSubstr("-s read-only"));
+  EXPECT_THAT(Line(Agent::kOpenCode), HasSubstr("--agent perch-read-only"));
+  EXPECT_EQ(OpenCodeConfig()["agent"]["perch-read-only"]["permission"].dump(),
+            R"({"bash":"deny","edit":"deny","task":"deny"})");
+
+  task_.add_extra_args("--agent=build");
+  EXPECT_THAT(Refusal(Agent::kOpenCode), HasSubstr("read-only"));
+}
+
+TEST_F(InvocationTest, RedirectsOnlyAProviderThatHasAUrl) {
+  context_.provider_urls = {{"openai", "http://o/\"x\"/"}};
+  EXPECT_THAT(Line(Agent::kClaude), Not(HasSubstr("--settings")));
+  EXPECT_EQ(OpenCodeConfig()["provider"].dump(), R"({"anthropic":{}})");
+  EXPECT_EQ(CodexSettings()["model_providers"]["perch"]["base_url"].value<std::string>(),
+            "http://o/\"x\"/v1");
+
+  context_.provider_urls = {{"anthropic", "http://a"}};
+  EXPECT_THAT(Line(Agent::kCodex), Not(HasSubstr("model_provider")));
+  EXPECT_EQ(OpenCodeConfig()["provider"]["anthropic"]["options"]["baseURL"], "http://a/v1");
+  EXPECT_THAT(Line(Agent::kClaude), HasSubstr("--settings=/scratch/settings.json"));
+  EXPECT_THAT(Build(Agent::kClaude).files.at("settings.json"),
+              HasSubstr(R"("ANTHROPIC_BASE_URL":"http://a")"));
+
+  task_.add_extra_args("--settings=mine.json");
+  EXPECT_THAT(Refusal(Agent::kClaude), HasSubstr("--settings"));
+}
+
+TEST_F(InvocationTest, ResumesAConversation) {
+  context_.conversation_id = "c1";
+  task_.add_extra_args("--extra");
+
+  EXPECT_THAT(Line(Agent::kClaude), EndsWith("--resume c1 --extra"));
+  EXPECT_THAT(Line(Agent::kCodex), EndsWith("--extra --json resume c1 -"));
+  EXPECT_THAT(Line(Agent::kOpenCode), EndsWith("-s c1 --extra"));
+}
+
+TEST_F(InvocationTest, NoValuePassesForAFlag) {
+  for (const Agent agent : {Agent::kClaude, Agent::kCodex, Agent::kOpenCode}) {
+    task_.set_model("--yolo/x");
+    EXPECT_THAT(Refusal(agent), HasSubstr("the model"));
+    task_.clear_model();
+    context_.conversation_id = "--last";
+    EXPECT_THAT(Refusal(agent), HasSubstr("the conversation id"));
+  }
+}
+
+TEST_F(InvocationTest, ClaudeTakesAPromptAsText) {
+  task_.set_prompt("/clear the cache in @src/a.py");
+  EXPECT_EQ(Build(Agent::kClaude).input, " /clear the cache in @src/a.py");
+  EXPECT_EQ(Variable(Agent::kClaude, "CLAUDE_CODE_DISABLE_ATTACHMENTS"), "");
+
+  for (const char* prompt : {"see @../key", "@~/.netrc", "see @\"a b/../../c\"", "@/etc/passwd"}) {
+    task_.set_prompt(prompt);
+    EXPECT_EQ(Variable(Agent::kClaude, "CLAUDE_CODE_DISABLE_ATTACHMENTS"), "1") << prompt;
+  }
+}
+
+TEST_F(InvocationTest, ClaudesRetriesAreBoundedUnlessTheCallerChose) {
+  EXPECT_EQ(Variable(Agent::kClaude, "CLAUDE_CODE_MAX_RETRIES"), "4");
+  context_.environment["CLAUDE_CODE_MAX_RETRIES"] = "9";
+  EXPECT_EQ(Variable(Agent::kClaude, "CLAUDE_CODE_MAX_RETRIES"), "9");
+}
+
+TEST_F(InvocationTest, CodexGetsSystemTextUnchanged) {
+  std::string text = "é😀\"\"\"\\n";
+  for (int code = 0; code < 128; ++code) text += static_cast<char>(code);
+  task_.set_system_text(text);
+
+  EXPECT_EQ(CodexSettings()["developer_instructions"].value<std::string>(), text);
+}
+
+TEST_F(InvocationTest, CodexRefusesOnlySystemTextThatCannotFitAnArgument) {
+  task_.set_system_text(std::string(kMaxSystemTextBytes, '"'));
+  EXPECT_EQ(CheckTask(Agent::kCodex, task_), absl::OkStatus());
+  task_.set_system_text(std::string(kMaxSystemTextBytes, '\1'));
+  EXPECT_THAT(Refusal(Agent::kCodex), HasSubstr("system text"));
+}
+
+TEST_F(InvocationTest, CodexGetsTheOpenAiKeyUnlessItsOwnVariableIsSet) {
+  context_.environment["OPENAI_API_KEY"] = "general";
+  EXPECT_EQ(Variable(Agent::kCodex, "CODEX_API_KEY"), "general");
+  context_.environment["CODEX_API_KEY"] = "";
+  EXPECT_EQ(Variable(Agent::kCodex, "CODEX_API_KEY"), "");
+}
+
+TEST_F(InvocationTest, CodexTakesTheCallersSandbox) {
+  EXPECT_THAT(Line(Agent::kCodex), HasSubstr("-s workspace-write"));
+  task_.add_extra_args("--sandbox=danger-full-access");
+  EXPECT_THAT(Line(Agent::kCodex), Not(HasSubstr("workspace-write")));
+}
+
+TEST_F(InvocationTest, OpenCodeAlwaysGetsAModelWithItsProvider) {
+  EXPECT_THAT(Line(Agent::kOpenCode), HasSubstr("-m anthropic/claude-sonnet-4-5"));
+  EXPECT_EQ(ProviderOf(Agent::kOpenCode, "openrouter/meta/llama"), "openrouter");
+  for (const char* model : {"sonnet", "/sonnet", "anthropic/"}) {
+    task_.set_model(model);
+    EXPECT_THAT(Refusal(Agent::kOpenCode), HasSubstr("provider/model"));
+  }
+}
+
+TEST_F(InvocationTest, OpenCodeKeepsTheCallersConfigAndSubstitutesOnlyInThat) {
+  context_.scratch_directory = "/s/{file:x}";
+  context_.environment[kConfig] = R"({ // mine
+      "permission": {"z": "deny", "a": "allow"}, "instructions": ["mine.md"],
+      "provider": {"anthropic": {"options": {"apiKey": "{env:MY_KEY}"}}}})";
+  task_.set_system_text("Be brief.");
+
+  EXPECT_THAT(Variable(Agent::kOpenCode, kConfig),
+              AllOf(HasSubstr(R"({"z":"deny","a":"allow"})"), HasSubstr("{env:MY_KEY}"),
+                    Not(HasSubstr("{file:"))));
+  EXPECT_EQ(OpenCodeConfig()["instructions"].dump(), R"(["mine.md","/s/{file:x}/system.md"])");
+  EXPECT_EQ(Build(Agent::kOpenCode).files.at("system.md"), "Be brief.");
+}
+
+TEST_F(InvocationTest, OpenCodeRefusesABadConfigWithoutQuotingIt) {
+  const std::string deep = R"({"a":)" + std::string(50000, '[') + std::string(50000, ']') + "}";
+  for (const std::string& config : {std::string("{secret"), std::string(R"(["secret"])"),
+                                    std::string(R"({"provider":"secret"})"), deep}) {
+    context_.environment[kConfig] = config;
+    EXPECT_THAT(Refusal(Agent::kOpenCode), AllOf(HasSubstr(kConfig), Not(HasSubstr("secret"))));
+  }
+}
+
+}  // namespace
+}  // namespace perch
