@@ -19,7 +19,7 @@ Command ServeCommand() {
       .summary = "Run the daemon in the foreground; other commands start it when needed",
       .examples = {"PERCH_HOME=/srv/perch perch serve"},
       .run = [](Context& context) -> absl::StatusOr<ExitCode> {
-        const absl::Status served = Serve(context.home);
+        absl::Status served = Serve(context.home);
         if (served.ok()) return ExitCode::kOk;
         if (!absl::IsAlreadyExists(served)) return served;
         context.err.Note(served.message());

@@ -187,7 +187,8 @@ absl::StatusOr<v1::SessionSpec> MakeSpec(const RunFlags& flags, const Operands& 
   spec.set_association_id(flags.association.value_or(""));
 
   // Last, so that a mistake in a flag shows before stdin is read.
-  const bool is_command = operands.separator == 0 && !(flags.agent && operands.words.size() == 1);
+  const bool names_its_agent = flags.agent && operands.words.size() == 1;
+  const bool is_command = operands.separator == 0 && !names_its_agent;
   PERCH_RETURN_IF_ERROR(is_command
                             ? SetCommand(flags, operands, *spec.mutable_command())
                             : SetAgentTask(flags, operands, input_fd, *spec.mutable_agent()));
