@@ -26,7 +26,8 @@ endif()
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM)
   set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE_PROGRAM})
+      env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_SLOPPINESS=pch_defines,time_macros
+      ${CCACHE_PROGRAM})
 endif()
 
 include(CheckLinkerFlag)
@@ -42,4 +43,13 @@ function(perch_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;DEPENDS" ${ARGN})
   add_library(${name} STATIC ${ARG_SOURCES})
   target_link_libraries(${name} PUBLIC ${ARG_DEPENDS})
+endfunction()
+
+# Precompiles the headers that nearly every file of `target` includes, and any more that are given.
+function(perch_precompile target)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <functional> <map> <memory> <optional> <set> <string> <vector>
+    <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/time/time.h>
+    <google/protobuf/generated_message_reflection.h> <google/protobuf/map_field_inl.h>
+    <google/protobuf/message.h> ${ARGN})
 endfunction()

@@ -10,6 +10,8 @@ namespace perch {
 
 // Every process of a session starts with this set to the session's id.
 inline constexpr char kSessionIdVariable[] = "PERCH_SESSION_ID";
+// And this, to the inode numbers of the pipes that are its stdout and stderr.
+inline constexpr char kOutputPipesVariable[] = "PERCH_OUTPUT_PIPES";
 
 // What any program needs to run: PATH, HOME, the locale, proxies and certificates, and the
 // variables named in `also`. It has no model provider's credentials unless `also` names them.

@@ -16,6 +16,8 @@ inline constexpr size_t kMaxLabels = 32;
 // A command line, an agent's extra arguments or a check.
 inline constexpr size_t kMaxArgumentBytes = 100 << 10;
 inline constexpr size_t kMaxEnvironmentBytes = 1 << 20;
+// As NAME=value. Linux takes no longer one.
+inline constexpr size_t kMaxVariableBytes = (128 << 10) - 1;
 
 inline constexpr uint32_t kMinProjectionBytes = 256;
 inline constexpr uint32_t kDefaultProjectionBytes = 4096;

@@ -1,3 +1,5 @@
+add_subdirectory(telemetry)
+add_subdirectory(workspace)
 add_subdirectory(sessions)
 add_subdirectory(api)
 add_subdirectory(cli)

@@ -4,6 +4,7 @@ perch_library(perch_cli
           commands/artifacts.cc commands/chats.cc commands/daemon.cc commands/list.cc
           commands/run.cc commands/sessions.cc
   DEPENDS perch_base perch_grpc perch_hash perch_policy Threads::Threads)
+perch_precompile(perch_cli)
 target_include_directories(perch_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 set_source_files_properties(flags.cc PROPERTIES
   COMPILE_DEFINITIONS PERCH_VERSION="${PROJECT_VERSION}")

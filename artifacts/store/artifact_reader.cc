@@ -1,0 +1,71 @@
+#include "artifacts/store/artifact_reader.h"
+
+#include <fcntl.h>
+#include <zstd.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+
+namespace perch {
+
+absl::StatusOr<ArtifactReader> ArtifactReader::Open(store::v1::ArtifactRecord record,
+                                                    const std::string& path) {
+  if (record.has_inline_frames()) return ArtifactReader(std::move(record), UniqueFd());
+  absl::StatusOr<UniqueFd> file = OpenFile(path, O_RDONLY);
+  if (absl::IsNotFound(file.status())) {
+    return absl::DataLossError(
+        absl::StrCat("the file of ", record.artifact().ref(), " is missing"));
+  }
+  PERCH_RETURN_IF_ERROR(file.status());
+  return ArtifactReader(std::move(record), *std::move(file));
+}
+
+ArtifactReader::ArtifactReader(store::v1::ArtifactRecord record, UniqueFd file)
+    : record_(std::move(record)), file_(std::move(file)) {
+  uint64_t start = 0;
+  for (const store::v1::Frame& frame : record_.frames()) {
+    starts_.push_back(start);
+    start += frame.stored_size();
+  }
+}
+
+absl::StatusOr<absl::string_view> ArtifactReader::PieceAt(uint64_t offset) {
+  if (offset >= size()) return absl::string_view();
+  const size_t frame = offset / record_.frame_size();
+  if (loaded_ != frame) PERCH_RETURN_IF_ERROR(Load(frame));
+  return absl::string_view(content_).substr(offset % record_.frame_size());
+}
+
+absl::StatusOr<std::string> ArtifactReader::Read(uint64_t offset, size_t length) {
+  std::string bytes;
+  while (bytes.size() < length) {
+    PERCH_ASSIGN_OR_RETURN(const absl::string_view piece, PieceAt(offset + bytes.size()));
+    if (piece.empty()) break;
+    absl::StrAppend(&bytes, piece.substr(0, length - bytes.size()));
+  }
+  return bytes;
+}
+
+absl::Status ArtifactReader::Load(size_t frame) {
+  loaded_.reset();
+  const size_t stored_size = record_.frames(static_cast<int>(frame)).stored_size();
+  std::string stored;
+  if (file_.valid()) {
+    PERCH_ASSIGN_OR_RETURN(stored, ReadAt(file_.get(), starts_[frame], stored_size));
+  } else {
+    stored = record_.inline_frames().substr(starts_[frame], stored_size);
+  }
+  const uint64_t start = uint64_t{frame} * record_.frame_size();
+  content_.resize(std::min<uint64_t>(record_.frame_size(), size() - start));
+  if (ZSTD_decompress(content_.data(), content_.size(), stored.data(), stored.size()) !=
+      content_.size()) {
+    return absl::DataLossError(absl::StrCat(artifact().ref(), " is damaged in bytes ", start, "-",
+                                            start + content_.size() - 1));
+  }
+  loaded_ = frame;
+  return absl::OkStatus();
+}
+
+}  // namespace perch

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+
+#include "base/sha256.h"
+#include "base/status.h"
+#include "base/unique_fd.h"
+#include "perch/store/v1/records.pb.h"
+
+namespace perch {
+
+// Hashes and compresses one artifact as it arrives, in constant memory. If it is destroyed before
+// Finish has succeeded, it leaves no file.
+class ArtifactWriter {
+ public:
+  // `record` has the ref and the owner. `path` is where the frames go, unless they are few.
+  ArtifactWriter(store::v1::ArtifactRecord record, std::string path);
+  ArtifactWriter(ArtifactWriter&&) = default;
+  ~ArtifactWriter();
+
+  absl::Status Append(absl::string_view bytes);
+
+  // On OK the content survives power loss, as soon as the record does.
+  absl::StatusOr<store::v1::ArtifactRecord> Finish();
+
+ private:
+  absl::Status AddFrame(absl::string_view content);
+  std::string temporary_path() const { return path_ + ".new"; }
+
+  store::v1::ArtifactRecord record_;
+  std::string path_;
+  Sha256 hash_;
+  // Content short of a whole frame.
+  std::string partial_;
+  // Frames that are not in `file_`.
+  std::string frames_;
+  UniqueFd file_;
+};
+
+}  // namespace perch

@@ -1,0 +1,74 @@
+#include "executors/keeper/leftovers.h"
+
+#include <csignal>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/process_table.h"
+#include "executors/keeper/cgroup.h"
+#include "policy/environment.h"
+
+namespace perch {
+namespace {
+
+// The Unix session that the step led, or 0 if its number may have passed to another. A pid is not
+// reused while a session of that number has members.
+pid_t UnixSessionOf(const keeper::v1::StartMarker& marker) {
+  const std::optional<ProcessInfo> leader = ReadProcess(marker.pid());
+  return leader && leader->start_ticks != marker.start_ticks() ? 0 : marker.pid();
+}
+
+// Returns whether it found anything to kill.
+bool KillMarked(const std::string& entry, const keeper::v1::StartMarker& marker) {
+  std::vector<ProcessInfo> doomed;
+  std::vector<ProcessInfo> in_unix_session;
+  const pid_t unix_session = UnixSessionOf(marker);
+  bool unix_session_is_ours = false;
+  for (const ProcessInfo& process : AllProcesses()) {
+    if (process.pid == getpid()) continue;
+    const bool in_session = unix_session != 0 && process.unix_session == unix_session;
+    const bool ours = (in_session && process.pid == unix_session) ||
+                      (!process.zombie && StartedWithVariable(process.pid, entry));
+    unix_session_is_ours |= ours && in_session;
+    if (ours) {
+      doomed.push_back(process);
+    } else if (in_session) {
+      in_unix_session.push_back(process);
+    }
+  }
+  // Once a session has emptied, a stranger can get its number and leave members of its own.
+  if (unix_session_is_ours)
+    doomed.insert(doomed.end(), in_unix_session.begin(), in_unix_session.end());
+
+  // Descendants are listed before any kill, which would cut their ancestry.
+  for (size_t next = 0, roots = doomed.size(); next < roots; ++next) {
+    const std::vector<ProcessInfo> descendants = DescendantsOf(doomed[next].pid);
+    doomed.insert(doomed.end(), descendants.begin(), descendants.end());
+  }
+  bool found = false;
+  for (const ProcessInfo& process : doomed) {
+    found |= !process.zombie && process.pid != getpid() && SignalProcess(process, SIGKILL);
+  }
+  return found;
+}
+
+}  // namespace
+
+void KillLeftovers(const std::string& session_id, const keeper::v1::StartMarker& marker) {
+  if (!marker.boot_id().empty() && marker.boot_id() != BootId()) return;
+  const absl::Time deadline = absl::Now() + absl::Seconds(5);
+  const auto repeat_while = [deadline](const auto& condition) {
+    while (condition() && absl::Now() < deadline) absl::SleepFor(absl::Milliseconds(2));
+  };
+  if (!marker.cgroup().empty()) {
+    const Cgroup cgroup(marker.cgroup());
+    cgroup.Kill();
+    repeat_while([&cgroup] { return cgroup.populated(); });
+    cgroup.Remove();
+  }
+  const std::string entry = absl::StrCat(kSessionIdVariable, "=", session_id);
+  repeat_while([&] { return KillMarked(entry, marker); });
+}
+
+}  // namespace perch

@@ -1,0 +1,161 @@
+#include "policy/config.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "base/environment.h"
+#include "base/files.h"
+#include "policy/config_table.h"
+#include "policy/tenant.h"
+
+namespace perch {
+namespace {
+
+constexpr size_t kMaxConfigBytes = 1 << 20;
+
+// A name without a slash stays one, to be found on PATH.
+std::string ResolveProgram(absl::string_view program, const std::string& config_path) {
+  if (absl::ConsumePrefix(&program, "~/")) {
+    return JoinPath(ValueOf(CurrentEnvironment(), "HOME"), program);
+  }
+  const bool relative = absl::StrContains(program, '/') && !absl::StartsWith(program, "/");
+  return relative ? JoinPath(ParentOf(config_path), program) : std::string(program);
+}
+
+void ReadAgents(ConfigTable& table, const std::string& path, Config& config) {
+  if (const std::optional<size_t> index = table.Choice("default", AgentNames())) {
+    config.default_agent = *FindAgent(AgentNames()[*index]);
+  }
+  for (auto& entry : config.agents) {
+    AgentConfig& agent = entry.second;
+    table.Table(std::string(NameOf(entry.first)), [&](ConfigTable& keys) {
+      keys.Text("binary", agent.binary);
+      if (agent.binary.empty()) keys.Reject("binary", "must not be empty");
+      agent.binary = ResolveProgram(agent.binary, path);
+      keys.Text("model", agent.model);
+      keys.Count("max_running", 1, agent.max_running);
+    });
+  }
+}
+
+void ReadProvider(ConfigTable& table, const std::string& provider, Config& config) {
+  std::string text;
+  table.Text("url", text);
+  if (!table.Has("url")) return;
+  absl::string_view url = text;
+  while (absl::ConsumeSuffix(&url, "/")) {
+  }
+  if (!absl::StartsWithIgnoreCase(url, "http://") && !absl::StartsWithIgnoreCase(url, "https://")) {
+    table.Reject("url", "must start with http:// or https:// and name a host");
+  } else if (!std::ranges::all_of(url, absl::ascii_isgraph) ||
+             url.find_first_of("?#@{}\"\\") != absl::string_view::npos) {
+    table.Reject("url", "must be a plain URL, without blanks, a query or a password");
+  } else if (absl::EndsWith(url, "/v1")) {
+    table.Reject("url", "must not end in /v1, which perch adds");
+  }
+  config.provider_urls[provider] = std::string(url);
+}
+
+void ReadQueue(ConfigTable& table, QueueConfig& queue) {
+  table.Count("max_running", 1, queue.max_running);
+  table.Count("max_queued", 1, queue.max_queued);
+  table.Duration("backoff", queue.backoff);
+  table.Duration("max_backoff", queue.max_backoff);
+}
+
+void ReadLimits(ConfigTable& table, LimitsConfig& limits) {
+  table.Duration("agent_timeout", limits.agent_timeout);
+  table.Duration("command_timeout", limits.command_timeout);
+  table.Duration("stall_timeout", limits.stall_timeout);
+  table.Duration("linger", limits.linger);
+  table.Duration("stop_grace", limits.stop_grace);
+  table.Size("memory", limits.memory);
+  table.Count("processes", 0, limits.processes);
+  table.Size("output", limits.output);
+  table.Text("cgroup", limits.cgroup);
+  if (absl::StartsWith(limits.cgroup, "/")) return;
+  absl::AsciiStrToLower(&limits.cgroup);
+  if (limits.cgroup != "auto" && limits.cgroup != "off") {
+    table.Reject("cgroup", "must be \"auto\", \"off\" or an absolute path");
+  }
+}
+
+void ReadTenants(ConfigTable& table, BudgetConfig& budget) {
+  for (const std::string& name : table.Keys()) {
+    if (!IsTenantName(name)) table.Reject(name, kTenantNameRule);
+    table.Table(name, [&](ConfigTable& tenant) {
+      if (const auto usd = tenant.Amount("daily_usd")) budget.daily_usd_by_tenant[name] = *usd;
+    });
+  }
+}
+
+void ReadPrices(ConfigTable& table, PriceTable& prices) {
+  for (const std::string& model : table.Keys()) {
+    table.Table(model, [&](ConfigTable& keys) {
+      Price& price = prices[absl::AsciiStrToLower(model)];
+      price.input = keys.Amount("input").value_or(0);
+      price.output = keys.Amount("output").value_or(0);
+      price.cache_read = keys.Amount("cache_read").value_or(price.input);
+      price.cache_write = keys.Amount("cache_write").value_or(price.input);
+      for (const char* required : {"input", "output"}) {
+        if (!keys.Has(required)) {
+          keys.Reject(required, "is missing (a model name with a dot in it needs quotes)");
+        }
+      }
+    });
+  }
+}
+
+void ReadRoot(ConfigTable& root, const std::string& path, Config& config) {
+  root.Table("agents", [&](ConfigTable& table) { ReadAgents(table, path, config); });
+  root.Table("providers", [&](ConfigTable& table) {
+    for (const char* provider : {"anthropic", "openai"}) {
+      table.Table(provider, [&](ConfigTable& keys) { ReadProvider(keys, provider, config); });
+    }
+  });
+  root.Table("paths", [&](ConfigTable& table) {
+    if (const auto index = table.Choice("default", {"direct", "headroom", "caveman"})) {
+      config.default_path = static_cast<v1::Path>(v1::PATH_DIRECT + *index);
+    }
+  });
+  root.Table("queue", [&](ConfigTable& table) { ReadQueue(table, config.queue); });
+  root.Table("limits", [&](ConfigTable& table) { ReadLimits(table, config.limits); });
+  root.Table("budget", [&](ConfigTable& table) {
+    config.budget.daily_usd = table.Amount("daily_usd");
+    config.budget.reserve_usd = table.Amount("reserve_usd").value_or(config.budget.reserve_usd);
+  });
+  root.Table("tenants", [&](ConfigTable& table) { ReadTenants(table, config.budget); });
+  root.Table("prices", [&](ConfigTable& table) { ReadPrices(table, config.prices); });
+  root.Table("chats",
+             [&](ConfigTable& table) { table.Duration("idle_timeout", config.chat_idle_timeout); });
+  root.Table("environment",
+             [&](ConfigTable& table) { table.TextList("pass", config.pass_variables); });
+}
+
+}  // namespace
+
+std::optional<double> BudgetConfig::DailyUsd(const std::string& tenant) const {
+  const auto own = daily_usd_by_tenant.find(tenant);
+  return own == daily_usd_by_tenant.end() ? daily_usd : own->second;
+}
+
+Config::Config() {
+  for (const std::string& name : AgentNames()) agents[*FindAgent(name)].binary = name;
+}
+
+absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& path) {
+  Config config;
+  PERCH_RETURN_IF_ERROR(
+      ConfigTable::Read(text, path, [&](ConfigTable& root) { ReadRoot(root, path, config); }));
+  return config;
+}
+
+absl::StatusOr<Config> LoadConfig(const std::string& path) {
+  if (!PathExists(path)) return Config();
+  PERCH_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxConfigBytes));
+  return ParseConfig(text, path);
+}
+
+}  // namespace perch

@@ -1,0 +1,79 @@
+// The daemon's settings. docs/config.md describes each key.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "base/status.h"
+#include "perch/v1/spec.pb.h"
+#include "policy/agent.h"
+#include "policy/prices.h"
+
+namespace perch {
+
+struct AgentConfig {
+  // A path, or a name to find on the session's PATH.
+  std::string binary;
+  std::string model;
+  // 0 leaves only the limit of the whole queue.
+  uint32_t max_running = 0;
+};
+
+struct QueueConfig {
+  uint32_t max_running = 16;
+  uint32_t max_queued = 10'000;
+  // The first back-off, which doubles with each failure in a row.
+  absl::Duration backoff = absl::Seconds(2);
+  absl::Duration max_backoff = absl::Minutes(5);
+};
+
+// Defaults for what a request leaves out. Zero means no limit.
+struct LimitsConfig {
+  absl::Duration agent_timeout = absl::Hours(2);
+  absl::Duration command_timeout;
+  absl::Duration stall_timeout = absl::Minutes(15);
+  absl::Duration linger = absl::Seconds(10);
+  absl::Duration stop_grace = absl::Seconds(2);
+  uint64_t memory = 0;
+  uint32_t processes = 0;
+  uint64_t output = uint64_t{4} << 30;
+  // "auto", "off" or a cgroup v2 directory.
+  std::string cgroup = "auto";
+};
+
+struct BudgetConfig {
+  // The limit for `tenant`, if it has one.
+  std::optional<double> DailyUsd(const std::string& tenant) const;
+
+  std::optional<double> daily_usd;
+  std::map<std::string, double> daily_usd_by_tenant;
+  double reserve_usd = 1;
+};
+
+struct Config {
+  Config();
+
+  Agent default_agent = Agent::kClaude;
+  // Has every agent.
+  std::map<Agent, AgentConfig> agents;
+  std::map<std::string, std::string> provider_urls;
+  v1::Path default_path = v1::PATH_DIRECT;
+  QueueConfig queue;
+  LimitsConfig limits;
+  BudgetConfig budget;
+  PriceTable prices = DefaultPrices();
+  absl::Duration chat_idle_timeout = absl::Hours(24);
+  // The daemon's own variables that sessions get beside the basic ones.
+  std::vector<std::string> pass_variables;
+};
+
+// A missing file gives the defaults. An error starts with the file and the line.
+absl::StatusOr<Config> LoadConfig(const std::string& path);
+// `path` names the file in errors, and relative paths start from its directory.
+absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& path);
+
+}  // namespace perch

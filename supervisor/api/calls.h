@@ -1,0 +1,127 @@
+// gRPC's callback API, adapted to work that is done on the daemon's own threads. No call holds a
+// thread while it waits.
+#pragma once
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/server_callback.h>
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "base/event_loop.h"
+#include "base/status.h"
+#include "base/text.h"
+
+namespace perch {
+
+// An error gets the trailer "perch-error", by which a client tells it from a lost connection.
+inline grpc::Status ToGrpc(grpc::CallbackServerContext& context, const absl::Status& status) {
+  if (status.ok()) return grpc::Status::OK;
+  context.AddTrailingMetadata("perch-error", "1");
+  return {static_cast<grpc::StatusCode>(status.code()),
+          ToValidUtf8(Utf8Head(status.message(), 2000))};
+}
+
+// Answers a unary call with what `work` returns on `executor`.
+template <typename Executor, typename Work>
+grpc::ServerUnaryReactor* Answer(grpc::CallbackServerContext* context, Executor& executor,
+                                 Work work) {
+  grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
+  executor.Post([context, reactor, work] { reactor->Finish(ToGrpc(*context, work())); });
+  return reactor;
+}
+
+// A server stream that asks for more only when the client has taken the last, so a slow reader
+// costs no memory. It lives until gRPC and its own tasks are done with it.
+template <typename Response>
+class PullStream : public grpc::ServerWriteReactor<Response>,
+                   public std::enable_shared_from_this<PullStream<Response>> {
+ public:
+  // Call it once, on a new stream.
+  void Begin() { self_ = this->shared_from_this(); }
+
+  // There may be something new to pull. Safe to call from any thread.
+  void Wake() {
+    std::unique_lock lock(mutex_);
+    woken_ = true;
+    if (!working_) Continue(std::move(lock));
+  }
+
+  // Ends the stream after what was already pulled. Safe to call from any thread.
+  void End(const absl::Status& status) {
+    std::unique_lock lock(mutex_);
+    if (!ending_) ending_ = status;
+    if (!working_) Continue(std::move(lock));
+  }
+
+ protected:
+  PullStream(grpc::CallbackServerContext& context, WorkerPool& pool)
+      : context_(context), pool_(pool) {}
+
+  // Runs on the pool, one call at a time. No responses mean: wait for Wake or End.
+  virtual absl::StatusOr<std::vector<Response>> Pull() = 0;
+
+ private:
+  void OnWriteDone(bool ok) override {
+    std::unique_lock lock(mutex_);
+    pending_.pop_front();
+    cancelled_ |= !ok;
+    Continue(std::move(lock));
+  }
+
+  void OnCancel() override {
+    std::unique_lock lock(mutex_);
+    cancelled_ = true;
+    if (!working_) Continue(std::move(lock));
+  }
+
+  void OnDone() override { self_.reset(); }
+
+  // Starts the one next piece of work. gRPC is called without the lock, since it may call back.
+  void Continue(std::unique_lock<std::mutex> lock) {
+    working_ = true;
+    if (cancelled_ || (ending_ && pending_.empty())) {
+      const grpc::Status status = cancelled_ ? grpc::Status::CANCELLED : ToGrpc(context_, *ending_);
+      lock.unlock();
+      this->Finish(status);
+    } else if (!pending_.empty()) {
+      const Response* next = &pending_.front();
+      lock.unlock();
+      this->StartWrite(next);
+    } else if (std::exchange(woken_, false)) {
+      pool_.Post([self = this->shared_from_this()] { self->PullAndContinue(); });
+    } else {
+      working_ = false;
+    }
+  }
+
+  void PullAndContinue() {
+    absl::StatusOr<std::vector<Response>> responses = Pull();
+    std::unique_lock lock(mutex_);
+    if (!responses.ok()) {
+      ending_ = responses.status();
+    } else if (!responses->empty()) {
+      woken_ = true;
+      for (Response& response : *responses) pending_.push_back(std::move(response));
+    }
+    Continue(std::move(lock));
+  }
+
+  grpc::CallbackServerContext& context_;
+  WorkerPool& pool_;
+  std::shared_ptr<PullStream> self_;
+
+  std::mutex mutex_;
+  std::deque<Response> pending_;
+  std::optional<absl::Status> ending_;
+  // A pull or a write is under way, or the stream is finished.
+  bool working_ = false;
+  bool woken_ = false;
+  bool cancelled_ = false;
+};
+
+}  // namespace perch

@@ -1,0 +1,64 @@
+#include <csignal>
+
+#include "perch/v1/daemon_service.grpc.pb.h"
+#include "policy/tenant.h"
+#include "supervisor/api/api_services.h"
+#include "supervisor/api/calls.h"
+
+namespace perch {
+namespace {
+
+using Context = grpc::CallbackServerContext;
+
+class DaemonService final : public v1::DaemonService::CallbackService {
+ public:
+  DaemonService(Services& services, SessionManager& manager)
+      : services_(services), manager_(manager) {}
+
+  grpc::ServerUnaryReactor* GetStatus(Context* context, const v1::GetStatusRequest* request,
+                                      v1::GetStatusResponse* response) override {
+    return Answer(context, services_.loop, [=, this]() -> absl::Status {
+      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+      PERCH_ASSIGN_OR_RETURN(*response->mutable_budget(), manager_.BudgetStatus(tenant));
+      response->set_version(PERCH_VERSION);
+      response->set_pid(getpid());
+      *response->mutable_queue() = manager_.QueueStatus();
+      response->set_containment(services_.containment);
+      response->set_store_error(ToValidUtf8(services_.CheckStore().message()));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* SetQueueMode(Context* context, const v1::SetQueueModeRequest* request,
+                                         v1::SetQueueModeResponse* response) override {
+    return Answer(context, services_.loop, [=, this] {
+      PERCH_RETURN_IF_ERROR(manager_.SetQueueMode(request->mode()));
+      *response->mutable_queue() = manager_.QueueStatus();
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* Shutdown(Context* context, const v1::ShutdownRequest*,
+                                     v1::ShutdownResponse* response) override {
+    return Answer(context, services_.loop, [=, this] {
+      const v1::QueueStatus queue = manager_.QueueStatus();
+      response->set_pid(getpid());
+      response->set_active_sessions(queue.queued() + queue.running());
+      // After this answer is on its way.
+      services_.loop.Post([] { kill(getpid(), SIGTERM); });
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  Services& services_;
+  SessionManager& manager_;
+};
+
+}  // namespace
+
+std::shared_ptr<grpc::Service> MakeDaemonService(Services& services, SessionManager& manager) {
+  return std::make_shared<DaemonService>(services, manager);
+}
+
+}  // namespace perch

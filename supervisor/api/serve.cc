@@ -1,0 +1,130 @@
+#include "supervisor/api/serve.h"
+
+#include <fcntl.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <csignal>
+#include <future>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "supervisor/api/api_services.h"
+#include "supervisor/telemetry/log.h"
+
+namespace perch {
+namespace {
+
+// Well over the largest valid request, so that one past a limit gets an error which names it.
+constexpr int kMaxRequestBytes = 16 << 20;
+constexpr rlim_t kWantedDescriptors = 65536;
+constexpr std::chrono::milliseconds kShutdownGrace(50);
+constexpr timespec kHomeCheckInterval{.tv_sec = 2};
+
+absl::StatusOr<UniqueFd> LockHome(const Home& home) {
+  PERCH_RETURN_IF_ERROR(MakeDirectoriesDurably(home.directory));
+  PERCH_ASSIGN_OR_RETURN(UniqueFd lock, OpenFile(home.lock_file(), O_RDWR | O_CREAT));
+  PERCH_ASSIGN_OR_RETURN(const bool locked, TryLock(lock.get()));
+  if (locked) return lock;
+  return absl::AlreadyExistsError(
+      absl::StrCat("another daemon is already running in ", home.directory));
+}
+
+// Each unfinished session takes one descriptor, and each client another.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kWantedDescriptors));
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Threads inherit the mask, so these signals reach AwaitStop alone.
+sigset_t BlockStopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  // A reader of the log may go away, and a file may reach its size limit.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // Whoever started us may have ignored it, and then no child could be waited for.
+  std::signal(SIGCHLD, SIG_DFL);
+  return signals;
+}
+
+// Also returns once the home is deleted, so that a throw-away home leaves no daemon behind.
+void AwaitStop(const sigset_t& signals, int lock_fd) {
+  struct stat lock{};
+  while (sigtimedwait(&signals, nullptr, &kHomeCheckInterval) < 0) {
+    if (fstat(lock_fd, &lock) == 0 && lock.st_nlink == 0) return LogWarning("home was deleted");
+  }
+}
+
+absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
+    int home_fd, const std::vector<std::shared_ptr<grpc::Service>>& services) {
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+  builder.AddListeningPort("unix:" + PathThroughFd(home_fd, kSocketName),
+                           grpc::InsecureServerCredentials());
+  for (const auto& service : services) builder.RegisterService(service.get());
+
+  // The socket is for its owner from the moment that it exists. No executor is started meanwhile.
+  const mode_t usual = umask(0177);
+  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  umask(usual);
+  if (server == nullptr) return absl::UnavailableError("cannot listen on it");
+  for (const char* name : {"Session", "Artifact", "Daemon"}) {
+    server->GetHealthCheckService()->SetServingStatus(absl::StrCat("perch.v1.", name, "Service"),
+                                                      true);
+  }
+  return server;
+}
+
+}  // namespace
+
+absl::Status Serve(const Home& home) {
+  const sigset_t stop_signals = BlockStopSignals();
+  RaiseDescriptorLimit();
+  PERCH_ASSIGN_OR_RETURN(Config config, LoadConfig(home.config_file));
+  PERCH_ASSIGN_OR_RETURN(const UniqueFd lock, LockHome(home));
+  PERCH_ASSIGN_OR_RETURN(const UniqueFd home_fd, OpenDirectory(home.directory));
+  PERCH_ASSIGN_OR_RETURN(const std::unique_ptr<Services> services,
+                         Services::Open(home, std::move(config)));
+  SessionManager manager(*services);
+  const absl::Cleanup stop_threads = [&services] { services->Stop(); };
+
+  // Recovery is the loop's first task, so every call comes after it. It waits for the socket, since
+  // the umask is the whole process's.
+  std::promise<bool> listening;
+  std::promise<absl::Status> recovered;
+  services->loop.Post([&] {
+    recovered.set_value(listening.get_future().get() ? manager.Recover() : absl::OkStatus());
+  });
+  const std::vector api = {MakeSessionService(*services, manager), MakeArtifactService(*services),
+                           MakeDaemonService(*services, manager)};
+  const absl::StatusOr<std::unique_ptr<grpc::Server>> server = Listen(home_fd.get(), api);
+  listening.set_value(server.ok());
+  absl::Status status = recovered.get_future().get();
+  PERCH_RETURN_IF_ERROR(WithContext(home.socket(), server.status()));
+
+  if (status.ok()) {
+    LogInfo("serving", {{"version", PERCH_VERSION},
+                        {"pid", absl::StrCat(getpid())},
+                        {"containment", v1::Containment_Name(services->containment)}});
+    AwaitStop(stop_signals, lock.get());
+    LogInfo("stopping");
+  }
+  (*server)->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+  return status;
+}
+
+}  // namespace perch

@@ -1,0 +1,132 @@
+#include "supervisor/api/session_calls.h"
+
+#include "base/proto_time.h"
+#include "policy/tenant.h"
+#include "supervisor/sessions/event_reader.h"
+
+namespace perch {
+namespace {
+
+// All of its work is on the loop's thread, its deletion included.
+class WaitCall final : public grpc::ServerUnaryReactor {
+ public:
+  WaitCall(grpc::CallbackServerContext& context, EventLoop& loop, v1::WaitSessionResponse& response)
+      : context_(context), loop_(loop), response_(response) {}
+
+  void Begin(SessionManager& manager, const v1::WaitSessionRequest& request) {
+    observer_ = std::make_shared<Observer>([this](const Progress& progress) {
+      session_ = progress.session;
+      if (IsTerminal(session_->state())) Reply(absl::OkStatus());
+    });
+    const absl::StatusOr<std::string> tenant = ResolveTenant(request.tenant());
+    const absl::Status found =
+        tenant.ok() ? manager.Observe(*tenant, request.id(), observer_) : tenant.status();
+    if (!found.ok()) Reply(found);
+    // gRPC frees the request once the call is finished.
+    if (finished_ || !request.has_timeout()) return;
+    timeout_ = loop_.After(FromProto(request.timeout()), [this] { Reply(absl::OkStatus()); });
+  }
+
+ private:
+  void Reply(const absl::Status& status) {
+    if (std::exchange(finished_, true)) return;
+    if (status.ok()) *response_.mutable_session() = *session_;
+    Finish(ToGrpc(context_, status));
+  }
+
+  void OnCancel() override {
+    loop_.Post([this] {
+      if (!std::exchange(finished_, true)) Finish(grpc::Status::CANCELLED);
+    });
+  }
+
+  void OnDone() override {
+    loop_.Post([this] { delete this; });
+  }
+
+  grpc::CallbackServerContext& context_;
+  EventLoop& loop_;
+  v1::WaitSessionResponse& response_;
+  std::shared_ptr<Observer> observer_;
+  std::shared_ptr<const v1::Session> session_;
+  Pending timeout_;
+  bool finished_ = false;
+};
+
+class WatchCall final : public PullStream<v1::WatchSessionResponse> {
+ public:
+  WatchCall(grpc::CallbackServerContext& context, Services& services,
+            v1::WatchSessionRequest request)
+      : PullStream(context, services.reads), services_(services), request_(std::move(request)) {}
+
+  // On the loop's thread.
+  absl::Status Subscribe(SessionManager& manager) {
+    observer_ =
+        std::make_shared<Observer>([this, weak = weak_from_this()](const Progress& progress) {
+          if (const auto alive = weak.lock()) OnProgress(progress);
+        });
+    PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request_.tenant()));
+    return manager.Observe(tenant, request_.id(), observer_);
+  }
+
+ private:
+  void OnProgress(const Progress& progress) {
+    {
+      const std::lock_guard lock(mutex_);
+      // Without following, the first progress is the end, unless its spool is about to go.
+      if (request_.no_follow() && progress_.session && !IsTerminal(progress.session->state()))
+        return;
+      progress_ = progress;
+    }
+    Wake();
+  }
+
+  Progress Latest() {
+    const std::lock_guard lock(mutex_);
+    return progress_;
+  }
+
+  absl::StatusOr<std::vector<v1::WatchSessionResponse>> Pull() override {
+    const Progress progress = Latest();
+    if (!reader_) {
+      PERCH_ASSIGN_OR_RETURN(reader_, EventReader::Open(services_, *progress.session, request_));
+    }
+    auto responses = reader_->Next(progress);
+    if (absl::IsNotFound(responses.status()) && Latest().session != progress.session) return Pull();
+    const bool caught_up = responses.ok() && responses->empty();
+    if (caught_up && (request_.no_follow() || IsTerminal(progress.session->state()))) {
+      End(absl::OkStatus());
+    }
+    return responses;
+  }
+
+  const Services& services_;
+  const v1::WatchSessionRequest request_;
+  std::shared_ptr<Observer> observer_;
+  std::unique_ptr<EventReader> reader_;
+  std::mutex mutex_;
+  Progress progress_;
+};
+
+}  // namespace
+
+grpc::ServerUnaryReactor* StartWait(grpc::CallbackServerContext& context, Services& services,
+                                    SessionManager& manager, const v1::WaitSessionRequest& request,
+                                    v1::WaitSessionResponse& response) {
+  auto* call = new WaitCall(context, services.loop, response);
+  services.loop.Post([call, &manager, &request] { call->Begin(manager, request); });
+  return call;
+}
+
+grpc::ServerWriteReactor<v1::WatchSessionResponse>* StartWatch(
+    grpc::CallbackServerContext& context, Services& services, SessionManager& manager,
+    const v1::WatchSessionRequest& request) {
+  const auto call = std::make_shared<WatchCall>(context, services, request);
+  call->Begin();
+  services.loop.Post([call, &manager] {
+    if (const absl::Status status = call->Subscribe(manager); !status.ok()) call->End(status);
+  });
+  return call.get();
+}
+
+}  // namespace perch

@@ -1,0 +1,123 @@
+#include "perch/v1/session_service.grpc.pb.h"
+#include "policy/tenant.h"
+#include "supervisor/api/api_services.h"
+#include "supervisor/api/calls.h"
+#include "supervisor/api/session_calls.h"
+#include "supervisor/sessions/draft.h"
+#include "supervisor/sessions/request.h"
+
+namespace perch {
+namespace {
+
+using Context = grpc::CallbackServerContext;
+
+class SessionService final : public v1::SessionService::CallbackService {
+ public:
+  SessionService(Services& services, SessionManager& manager)
+      : services_(services), manager_(manager) {}
+
+  grpc::ServerUnaryReactor* StartSession(Context* context, const v1::StartSessionRequest* request,
+                                         v1::StartSessionResponse* response) override {
+    return ReadThenAnswer(
+        context,
+        [=, this]() -> absl::StatusOr<Submission> {
+          PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+          PERCH_RETURN_IF_ERROR(ValidateRequest(*request));
+          return Submission{tenant, HashSpec(request->spec()),
+                            DraftSession(services_, tenant, *request)};
+        },
+        [=, this](Submission submission) -> absl::Status {
+          PERCH_ASSIGN_OR_RETURN(*response, manager_.Start(*request, std::move(submission)));
+          return absl::OkStatus();
+        });
+  }
+
+  grpc::ServerUnaryReactor* GetSession(Context* context, const v1::GetSessionRequest* request,
+                                       v1::GetSessionResponse* response) override {
+    return Answer(context, services_.loop, [=, this]() -> absl::Status {
+      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+      PERCH_ASSIGN_OR_RETURN(*response->mutable_session(),
+                             request->has_key() ? manager_.GetByKey(tenant, request->key())
+                                                : manager_.Get(tenant, request->id()));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* ListSessions(Context* context, const v1::ListSessionsRequest* request,
+                                         v1::ListSessionsResponse* response) override {
+    return ReadThenAnswer(
+        context,
+        [=, this]() -> absl::StatusOr<v1::ListSessionsResponse> {
+          PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+          PERCH_RETURN_IF_ERROR(ValidateFilter(request->filter()));
+          return services_.journal.List(tenant, *request);
+        },
+        [=, this](v1::ListSessionsResponse page) {
+          for (v1::Session& session : *page.mutable_sessions()) manager_.Refresh(session);
+          *response = std::move(page);
+          return absl::OkStatus();
+        });
+  }
+
+  grpc::ServerUnaryReactor* WaitSession(Context* context, const v1::WaitSessionRequest* request,
+                                        v1::WaitSessionResponse* response) override {
+    return StartWait(*context, services_, manager_, *request, *response);
+  }
+
+  grpc::ServerUnaryReactor* CancelSession(Context* context, const v1::CancelSessionRequest* request,
+                                          v1::CancelSessionResponse* response) override {
+    return Answer(context, services_.loop, [=, this]() -> absl::Status {
+      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+      PERCH_ASSIGN_OR_RETURN(*response->mutable_session(), manager_.Cancel(tenant, request->id()));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerWriteReactor<v1::WatchSessionResponse>* WatchSession(
+      Context* context, const v1::WatchSessionRequest* request) override {
+    return StartWatch(*context, services_, manager_, *request);
+  }
+
+  grpc::ServerUnaryReactor* ListChats(Context* context, const v1::ListChatsRequest* request,
+                                      v1::ListChatsResponse* response) override {
+    return Answer(context, services_.reads, [=, this]() -> absl::Status {
+      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+      PERCH_ASSIGN_OR_RETURN(*response, services_.journal.ListChats(tenant, *request));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* CloseChat(Context* context, const v1::CloseChatRequest* request,
+                                      v1::CloseChatResponse* response) override {
+    return Answer(context, services_.loop, [=, this]() -> absl::Status {
+      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+      PERCH_ASSIGN_OR_RETURN(*response->mutable_chat(),
+                             manager_.chats().Close(tenant, request->name()));
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  // Runs `read`, which may block, on a worker, and then hands its value to `finish` on the loop.
+  template <typename Read, typename Finish>
+  grpc::ServerUnaryReactor* ReadThenAnswer(Context* context, Read read, Finish finish) {
+    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
+    services_.reads.Post([=, this] {
+      services_.loop.Post([=, value = read()]() mutable {
+        reactor->Finish(ToGrpc(*context, value.ok() ? finish(*std::move(value)) : value.status()));
+      });
+    });
+    return reactor;
+  }
+
+  Services& services_;
+  SessionManager& manager_;
+};
+
+}  // namespace
+
+std::shared_ptr<grpc::Service> MakeSessionService(Services& services, SessionManager& manager) {
+  return std::make_shared<SessionService>(services, manager);
+}
+
+}  // namespace perch

@@ -1,0 +1,134 @@
+#include "supervisor/sessions/chats.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/ids.h"
+#include "base/proto_time.h"
+#include "base/text.h"
+#include "supervisor/telemetry/log.h"
+
+namespace perch {
+namespace {
+
+using store::v1::ChatRecord;
+
+std::string Named(const std::string& name) {
+  return absl::StrCat("the chat \"", OneLine(name, 80), "\"");
+}
+
+ChatRecord NewChat(const store::v1::SessionRecord& record) {
+  const v1::Session& session = record.session();
+  ChatRecord chat;
+  chat.set_tenant(session.tenant());
+  chat.mutable_chat()->set_name(session.spec().chat());
+  chat.mutable_chat()->set_id(RandomId());
+  chat.mutable_chat()->set_agent(session.spec().agent().name());
+  *chat.mutable_chat()->mutable_active_time() = ToProto(absl::Now());
+  *chat.mutable_workspace() = session.spec().workspace();
+  if (record.has_worktree()) {
+    *chat.mutable_worktree() = record.worktree();
+    chat.mutable_worktree()->set_name(chat.chat().id());
+  }
+  return chat;
+}
+
+// A person may have worked in it since the last turn.
+void RemoveWorktreeIfStored(const Worktrees& worktrees, const ChatRecord& chat) {
+  const store::v1::WorktreeRecord& worktree = chat.worktree();
+  if (chat.chat().turns() > 0 &&
+      (worktree.has_unstored_work() || worktrees.ChangedSinceStored(worktree))) {
+    return LogWarning("worktree kept, with work that is not stored", {{"name", worktree.name()}});
+  }
+  worktrees.Remove(worktree).IgnoreError();
+}
+
+}  // namespace
+
+absl::Status Chats::Join(store::v1::SessionRecord& record, Batch& batch) const {
+  const v1::SessionSpec& spec = record.session().spec();
+  if (spec.chat().empty()) return absl::OkStatus();
+  PERCH_ASSIGN_OR_RETURN(std::optional<ChatRecord> chat,
+                         services_.journal.FindChat(record.session().tenant(), spec.chat()));
+  if (!chat) {
+    chat = NewChat(record);
+    Journal::SaveChat(*chat, batch);
+  }
+  if (chat->chat().agent() != spec.agent().name()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        Named(spec.chat()), " is with ", chat->chat().agent(), ", not ", spec.agent().name()));
+  }
+  const v1::Workspace& workspace = chat->workspace();
+  if (workspace.directory() != spec.workspace().directory() ||
+      workspace.worktree_of() != spec.workspace().worktree_of()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        Named(spec.chat()), " works in ", workspace.has_worktree_of() ? "a worktree of " : "",
+        workspace.directory(), workspace.worktree_of(), ", and so must each of its sessions"));
+  }
+  if (chat->has_worktree()) *record.mutable_worktree() = chat->worktree();
+  return absl::OkStatus();
+}
+
+absl::Status Chats::EndTurn(const Result& result, Batch& batch) const {
+  const v1::Session& session = result.record.session();
+  if (session.spec().chat().empty()) return absl::OkStatus();
+  PERCH_ASSIGN_OR_RETURN(std::optional<ChatRecord> record,
+                         services_.journal.FindChat(session.tenant(), session.spec().chat()));
+  if (!record) return absl::OkStatus();
+  v1::Chat& chat = *record->mutable_chat();
+  *chat.mutable_active_time() = ToProto(absl::Now());
+  if (session.launched()) {
+    if (chat.last_session_id() != session.id()) chat.set_turns(chat.turns() + 1);
+    chat.set_last_session_id(session.id());
+    // A resume that fails can print the id of a conversation that does not exist.
+    if (!session.conversation_id().empty() &&
+        (record->conversation_id().empty() || session.executor_succeeded())) {
+      record->set_conversation_id(session.conversation_id());
+    }
+    for (const auto& [model, usage] : result.cumulative_usage) {
+      (*record->mutable_cumulative_usage())[model] = usage;
+    }
+    if (result.record.has_worktree()) *record->mutable_worktree() = result.record.worktree();
+  }
+  Journal::SaveChat(*record, batch);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::Chat> Chats::Close(const std::string& tenant, const std::string& name) {
+  PERCH_ASSIGN_OR_RETURN(const std::optional<ChatRecord> chat,
+                         services_.journal.FindChat(tenant, name));
+  if (!chat) return absl::NotFoundError(absl::StrCat(Named(name), " is not open"));
+  if (scheduler_.ChatIsBusy(tenant, name)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(Named(name), " has a session that has not ended"));
+  }
+  Batch batch;
+  Journal::DeleteChat(*chat, batch);
+  PERCH_RETURN_IF_ERROR(services_.database->Write(batch, Durability::kSynced));
+  LogInfo("chat closed", {{"id", chat->chat().id()}});
+  if (chat->has_worktree()) {
+    services_.results.Post(
+        [&worktrees = services_.worktrees, chat] { RemoveWorktreeIfStored(worktrees, *chat); });
+  }
+  return chat->chat();
+}
+
+void Chats::CloseIdleChats() {
+  const absl::Duration timeout = services_.config.chat_idle_timeout;
+  if (timeout == absl::ZeroDuration()) return;
+  // A chat that falls idle from now on cannot expire sooner than this.
+  absl::Duration wait = timeout;
+  for (const ChatRecord& chat : services_.journal.LoadChats().value_or(std::vector<ChatRecord>())) {
+    if (scheduler_.ChatIsBusy(chat.tenant(), chat.chat().name())) continue;
+    const absl::Duration left = FromProto(chat.chat().active_time()) + timeout - absl::Now();
+    if (left > absl::ZeroDuration()) {
+      wait = std::min(wait, left);
+    } else if (!Close(chat.tenant(), chat.chat().name()).ok()) {
+      wait = std::min(wait, absl::Seconds(10));
+    }
+  }
+  next_sweep_ = services_.loop.After(wait, [this] { CloseIdleChats(); });
+}
+
+}  // namespace perch

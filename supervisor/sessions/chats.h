@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "supervisor/sessions/result.h"
+#include "supervisor/sessions/scheduler.h"
+#include "supervisor/sessions/services.h"
+
+namespace perch {
+
+// Opens, continues and closes chats. For the loop's thread only.
+class Chats {
+ public:
+  Chats(Services& services, const Scheduler& scheduler)
+      : services_(services), scheduler_(scheduler) {}
+
+  // Puts a new session into its chat, opening that if need be, and gives it the chat's worktree.
+  // FAILED_PRECONDITION if the chat has another agent or workspace.
+  absl::Status Join(store::v1::SessionRecord& record, Batch& batch) const;
+  // Records what the next turn needs from the one that has ended.
+  absl::Status EndTurn(const Result& result, Batch& batch) const;
+
+  absl::StatusOr<v1::Chat> Close(const std::string& tenant, const std::string& name);
+  // Closes the chats that have been idle for too long, now and from now on.
+  void CloseIdleChats();
+
+ private:
+  Services& services_;
+  const Scheduler& scheduler_;
+  Pending next_sweep_;
+};
+
+}  // namespace perch

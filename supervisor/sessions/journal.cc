@@ -1,0 +1,236 @@
+#include "supervisor/sessions/journal.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "policy/limits.h"
+#include "supervisor/sessions/session_index.h"
+
+namespace perch {
+namespace {
+
+using store::v1::ChatRecord;
+using store::v1::SessionRecord;
+
+constexpr char kFormatVersion[] = "1";
+constexpr char kFormatKey[] = "format";
+constexpr char kQueueKey[] = "queue";
+constexpr char kSessionPrefix[] = "session/";
+constexpr char kChatPrefix[] = "chat/";
+constexpr size_t kMaxExaminedPerPage = 5000;
+// Under the 4 MiB that gRPC clients take by default.
+constexpr size_t kMaxPageBytes = 3 << 20;
+
+std::string KeyKey(const std::string& tenant, const std::string& key) {
+  return absl::StrCat("key/", tenant, "/", key);
+}
+
+std::string ChatKey(const std::string& tenant, const std::string& name) {
+  return absl::StrCat(kChatPrefix, tenant, "/", name);
+}
+
+std::string SpendKey(const std::string& tenant, const std::string& day) {
+  return absl::StrCat("spend/", tenant, "/", day);
+}
+
+size_t PageSize(uint32_t requested) {
+  return requested == 0 ? kDefaultPageSize : std::min(requested, kMaxPageSize);
+}
+
+absl::Status BadPageToken() {
+  return absl::InvalidArgumentError("the page token is not one that this call returned");
+}
+
+absl::Status Parse(absl::string_view value, google::protobuf::MessageLite& record) {
+  if (record.ParseFromArray(value.data(), static_cast<int>(value.size()))) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat("a stored ", record.GetTypeName(), " is damaged"));
+}
+
+template <typename Record>
+absl::StatusOr<std::optional<Record>> Get(const Database& database, const std::string& key) {
+  const absl::StatusOr<std::string> value = database.Get(key);
+  if (absl::IsNotFound(value.status())) return std::nullopt;
+  PERCH_RETURN_IF_ERROR(value.status());
+  Record record;
+  PERCH_RETURN_IF_ERROR(Parse(*value, record));
+  return record;
+}
+
+// Visits records until `visit` returns false.
+template <typename Record, typename Visit>
+absl::Status Scan(const Database& database, const std::string& prefix, const std::string& from,
+                  Visit visit) {
+  absl::Status parsed;
+  PERCH_RETURN_IF_ERROR(
+      database.Scan(prefix, from, [&](absl::string_view, absl::string_view value) {
+        Record record;
+        parsed = Parse(value, record);
+        return parsed.ok() && visit(std::move(record));
+      }));
+  return parsed;
+}
+
+}  // namespace
+
+absl::Status Journal::CheckFormat() const {
+  const absl::StatusOr<std::string> version = database_.Get(kFormatKey);
+  if (absl::IsNotFound(version.status())) {
+    Batch batch;
+    batch.Put(kFormatKey, kFormatVersion);
+    return database_.Write(batch, Durability::kSynced);
+  }
+  if (!version.ok() || *version == kFormatVersion) return version.status();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the journal has format ", OneLine(*version, 20), " and this perch reads format ",
+      kFormatVersion, ": use the later release that wrote it"));
+}
+
+void Journal::BindKey(const v1::Session& session, const std::string& spec_sha256, Batch& batch) {
+  store::v1::KeyRecord record;
+  record.set_session_id(session.id());
+  record.set_spec_sha256(spec_sha256);
+  batch.Put(KeyKey(session.tenant(), session.key()), record.SerializeAsString());
+}
+
+absl::StatusOr<std::optional<store::v1::KeyRecord>> Journal::FindKey(const std::string& tenant,
+                                                                     const std::string& key) const {
+  return Get<store::v1::KeyRecord>(database_, KeyKey(tenant, key));
+}
+
+void Journal::Save(const SessionRecord& record, v1::SessionState previous, Batch& batch) {
+  batch.Put(kSessionPrefix + record.session().id(), record.SerializeAsString());
+  UpdateIndex(record.session(), previous, batch);
+}
+
+absl::StatusOr<SessionRecord> Journal::Load(const std::string& id) const {
+  PERCH_ASSIGN_OR_RETURN(auto record, Get<SessionRecord>(database_, kSessionPrefix + id));
+  if (!record) return absl::NotFoundError(absl::StrCat("no session has the id ", id));
+  return *std::move(record);
+}
+
+absl::StatusOr<SessionRecord> Journal::Find(const std::string& tenant,
+                                            const std::string& prefix) const {
+  if (prefix.empty()) return absl::InvalidArgumentError("the session's id is empty");
+  std::vector<SessionRecord> found;
+  PERCH_RETURN_IF_ERROR(Scan<SessionRecord>(
+      database_, kSessionPrefix + absl::AsciiStrToLower(prefix), "", [&](SessionRecord record) {
+        if (record.session().tenant() == tenant) found.push_back(std::move(record));
+        return found.size() < 2;
+      }));
+  if (found.size() == 1) return std::move(found.front());
+  const std::string shown = absl::StrCat("\"", OneLine(prefix, 64), "\"");
+  if (found.empty()) return absl::NotFoundError(absl::StrCat("no session has the id ", shown));
+  return absl::InvalidArgumentError(absl::StrCat("several ids start with ", shown, ", such as ",
+                                                 found[0].session().id(), " and ",
+                                                 found[1].session().id()));
+}
+
+absl::StatusOr<std::vector<SessionRecord>> Journal::LoadUnfinished() const {
+  PERCH_ASSIGN_OR_RETURN(const std::vector<std::string> ids, UnfinishedIds(database_));
+  std::vector<SessionRecord> records;
+  for (const std::string& id : ids) {
+    PERCH_ASSIGN_OR_RETURN(records.emplace_back(), Load(id));
+  }
+  return records;
+}
+
+absl::StatusOr<v1::ListSessionsResponse> Journal::List(
+    const std::string& tenant, const v1::ListSessionsRequest& request) const {
+  std::string last = request.page_token();
+  if (!last.empty() && !IsPosition(last)) return BadPageToken();
+  const size_t page_size = PageSize(request.page_size());
+  v1::ListSessionsResponse page;
+  size_t examined = 0;
+  size_t bytes = 0;
+  while (true) {
+    PERCH_ASSIGN_OR_RETURN(
+        const std::vector<std::string> positions,
+        CandidatePositions(database_, tenant, request.filter(), last, page_size + 1));
+    if (positions.empty()) return page;
+    for (const std::string& position : positions) {
+      if (static_cast<size_t>(page.sessions_size()) == page_size || bytes > kMaxPageBytes ||
+          examined++ == kMaxExaminedPerPage) {
+        page.set_next_page_token(last);
+        return page;
+      }
+      last = position;
+      PERCH_ASSIGN_OR_RETURN(SessionRecord record, Load(IdAt(position)));
+      v1::Session& session = *record.mutable_session();
+      if (!Matches(request.filter(), session)) continue;
+      session.clear_projection();
+      session.clear_changed_files();
+      bytes += session.ByteSizeLong();
+      *page.add_sessions() = std::move(session);
+    }
+  }
+}
+
+void Journal::SaveChat(const ChatRecord& record, Batch& batch) {
+  batch.Put(ChatKey(record.tenant(), record.chat().name()), record.SerializeAsString());
+}
+
+void Journal::DeleteChat(const ChatRecord& record, Batch& batch) {
+  batch.Delete(ChatKey(record.tenant(), record.chat().name()));
+}
+
+absl::StatusOr<std::optional<ChatRecord>> Journal::FindChat(const std::string& tenant,
+                                                            const std::string& name) const {
+  return Get<ChatRecord>(database_, ChatKey(tenant, name));
+}
+
+absl::StatusOr<v1::ListChatsResponse> Journal::ListChats(
+    const std::string& tenant, const v1::ListChatsRequest& request) const {
+  std::string first;
+  if (!absl::WebSafeBase64Unescape(request.page_token(), &first)) return BadPageToken();
+  v1::ListChatsResponse page;
+  PERCH_RETURN_IF_ERROR(
+      Scan<ChatRecord>(database_, ChatKey(tenant, ""), first, [&](const ChatRecord& record) {
+        if (static_cast<size_t>(page.chats_size()) == PageSize(request.page_size())) {
+          page.set_next_page_token(absl::WebSafeBase64Escape(record.chat().name()));
+          return false;
+        }
+        *page.add_chats() = record.chat();
+        return true;
+      }));
+  return page;
+}
+
+absl::StatusOr<std::vector<ChatRecord>> Journal::LoadChats() const {
+  std::vector<ChatRecord> records;
+  PERCH_RETURN_IF_ERROR(Scan<ChatRecord>(database_, kChatPrefix, "", [&](ChatRecord record) {
+    records.push_back(std::move(record));
+    return true;
+  }));
+  return records;
+}
+
+void Journal::SaveQueue(const store::v1::QueueRecord& record, Batch& batch) {
+  batch.Put(kQueueKey, record.SerializeAsString());
+}
+
+absl::StatusOr<store::v1::QueueRecord> Journal::LoadQueue() const {
+  PERCH_ASSIGN_OR_RETURN(const auto record, Get<store::v1::QueueRecord>(database_, kQueueKey));
+  if (record) return *record;
+  store::v1::QueueRecord open;
+  open.set_mode(v1::QUEUE_MODE_OPEN);
+  return open;
+}
+
+void Journal::SaveSpend(const std::string& tenant, const std::string& day, int64_t micros,
+                        Batch& batch) {
+  store::v1::SpendRecord record;
+  record.set_charged_micros(micros);
+  batch.Put(SpendKey(tenant, day), record.SerializeAsString());
+}
+
+absl::StatusOr<int64_t> Journal::LoadSpend(const std::string& tenant,
+                                           const std::string& day) const {
+  PERCH_ASSIGN_OR_RETURN(const auto record,
+                         Get<store::v1::SpendRecord>(database_, SpendKey(tenant, day)));
+  return record ? record->charged_micros() : 0;
+}
+
+}  // namespace perch

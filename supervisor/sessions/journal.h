@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/database.h"
+#include "base/status.h"
+#include "perch/store/v1/records.pb.h"
+
+namespace perch {
+
+// The durable record of sessions, keys, chats, spending and the queue. Safe to call from any
+// thread. Changes go into a batch, which the caller writes together with whatever else must be
+// atomic with them. docs/storage.md lists the keys.
+class Journal {
+ public:
+  // `database` must outlive this.
+  explicit Journal(Database& database) : database_(database) {}
+
+  // Stamps a new database with the format's version, and refuses one from a later release.
+  absl::Status CheckFormat() const;
+
+  static void BindKey(const v1::Session& session, const std::string& spec_sha256, Batch& batch);
+  absl::StatusOr<std::optional<store::v1::KeyRecord>> FindKey(const std::string& tenant,
+                                                              const std::string& key) const;
+
+  // `previous` is the state that the session was last saved in, or UNSPECIFIED for a new one.
+  static void Save(const store::v1::SessionRecord& record, v1::SessionState previous, Batch& batch);
+  absl::StatusOr<store::v1::SessionRecord> Load(const std::string& id) const;
+  // By id or a unique prefix of one. NOT_FOUND, or INVALID_ARGUMENT if several match.
+  absl::StatusOr<store::v1::SessionRecord> Find(const std::string& tenant,
+                                                const std::string& prefix) const;
+  // Of every tenant.
+  absl::StatusOr<std::vector<store::v1::SessionRecord>> LoadUnfinished() const;
+  // The work for one page is bounded, however many sessions are stored.
+  absl::StatusOr<v1::ListSessionsResponse> List(const std::string& tenant,
+                                                const v1::ListSessionsRequest& request) const;
+
+  static void SaveChat(const store::v1::ChatRecord& record, Batch& batch);
+  static void DeleteChat(const store::v1::ChatRecord& record, Batch& batch);
+  absl::StatusOr<std::optional<store::v1::ChatRecord>> FindChat(const std::string& tenant,
+                                                                const std::string& name) const;
+  absl::StatusOr<v1::ListChatsResponse> ListChats(const std::string& tenant,
+                                                  const v1::ListChatsRequest& request) const;
+  // Of every tenant.
+  absl::StatusOr<std::vector<store::v1::ChatRecord>> LoadChats() const;
+
+  static void SaveQueue(const store::v1::QueueRecord& record, Batch& batch);
+  absl::StatusOr<store::v1::QueueRecord> LoadQueue() const;
+
+  static void SaveSpend(const std::string& tenant, const std::string& day, int64_t micros,
+                        Batch& batch);
+  absl::StatusOr<int64_t> LoadSpend(const std::string& tenant, const std::string& day) const;
+
+ private:
+  Database& database_;
+};
+
+}  // namespace perch

@@ -1,0 +1,219 @@
+#include "supervisor/sessions/request.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/util/message_differencer.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/proto_time.h"
+#include "base/sha256.h"
+#include "base/text.h"
+#include "executors/agents/invocation.h"
+#include "policy/limits.h"
+
+namespace perch {
+namespace {
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+absl::Status CheckSize(absl::string_view what, size_t size, size_t limit) {
+  if (size <= limit) return absl::OkStatus();
+  return Invalid(what, " has ", size, " bytes, and the limit is ", limit);
+}
+
+// For what reaches exec, where NUL would end the string early.
+absl::Status CheckText(absl::string_view what, absl::string_view text, size_t limit) {
+  if (absl::StrContains(text, '\0')) return Invalid(what, " holds a NUL byte");
+  return CheckSize(what, text.size(), limit);
+}
+
+absl::Status CheckName(absl::string_view what, absl::string_view name) {
+  if (std::ranges::any_of(name, absl::ascii_iscntrl)) {
+    return Invalid(what, " holds a control character");
+  }
+  return CheckSize(what, name.size(), kMaxNameBytes);
+}
+
+absl::Status CheckDuration(absl::string_view what, const google::protobuf::Duration& proto) {
+  const absl::Duration duration = FromProto(proto);
+  if (duration >= absl::ZeroDuration() && duration <= absl::Hours(24 * 365 * 100)) {
+    return absl::OkStatus();
+  }
+  return Invalid(what, " must be between zero and 100 years");
+}
+
+absl::Status CheckAgentName(const std::string& name) {
+  if (name.empty() || FindAgent(name)) return absl::OkStatus();
+  return Invalid("unknown agent \"", OneLine(name, 40), "\"; the agents are ",
+                 absl::StrJoin(AgentNames(), ", "));
+}
+
+absl::Status CheckAgentTask(const v1::AgentTask& task) {
+  PERCH_RETURN_IF_ERROR(CheckAgentName(task.name()));
+  PERCH_RETURN_IF_ERROR(CheckSize("the prompt", task.prompt().size(), kMaxPromptBytes));
+  if (absl::StripAsciiWhitespace(task.prompt()).empty()) return Invalid("the prompt is empty");
+  if (!v1::Access_IsValid(task.access())) return Invalid("unknown access ", task.access());
+  PERCH_RETURN_IF_ERROR(CheckName("the model", task.model()));
+  PERCH_RETURN_IF_ERROR(CheckText("the system text", task.system_text(), kMaxSystemTextBytes));
+  return CheckText("the extra arguments' text", absl::StrJoin(task.extra_args(), " "),
+                   kMaxArgumentBytes);
+}
+
+absl::Status CheckExecutor(const v1::SessionSpec& spec) {
+  if (spec.has_agent()) return CheckAgentTask(spec.agent());
+  if (!spec.has_command()) return Invalid("the spec needs an agent or a command");
+  const auto& argv = spec.command().argv();
+  if (argv.empty() || argv[0].empty()) return Invalid("the command is empty");
+  if (!spec.chat().empty()) return Invalid("a chat needs an agent, not a command");
+  return CheckText("the command", absl::StrJoin(argv, " "), kMaxArgumentBytes);
+}
+
+absl::Status CheckWorkspace(const v1::Workspace& workspace) {
+  const std::string& path =
+      workspace.has_worktree_of() ? workspace.worktree_of() : workspace.directory();
+  if (path.empty()) return Invalid("the spec needs a workspace with a directory");
+  PERCH_RETURN_IF_ERROR(CheckText("the directory", path, PATH_MAX));
+  if (!absl::StartsWith(path, "/")) {
+    return Invalid("the directory \"", OneLine(path, 200), "\" is not an absolute path");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckLabels(const v1::SessionSpec& spec) {
+  if (spec.labels().size() > kMaxLabels) {
+    return Invalid("there are ", spec.labels().size(), " labels, and the limit is ", kMaxLabels);
+  }
+  for (const auto& [name, value] : spec.labels()) {
+    if (name.empty() || absl::StrContains(name, '=')) {
+      return Invalid("a label's name must not be empty or hold \"=\"");
+    }
+    PERCH_RETURN_IF_ERROR(CheckName("a label's name", name));
+    PERCH_RETURN_IF_ERROR(CheckName("a label's value", value));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckAmounts(const v1::SessionSpec& spec) {
+  const uint32_t budget = spec.projection_budget_bytes();
+  if (budget != 0 && (budget < kMinProjectionBytes || budget > kMaxProjectionBytes)) {
+    return Invalid("the projection budget must be from ", kMinProjectionBytes, " to ",
+                   kMaxProjectionBytes, " bytes");
+  }
+  // Written so that NaN fails too.
+  const bool reservation_fits = spec.reserve_usd() >= 0 && spec.reserve_usd() <= 1e9;
+  if (!reservation_fits) return Invalid("the reservation must be from 0 to a billion dollars");
+  PERCH_RETURN_IF_ERROR(CheckDuration("the timeout", spec.limits().timeout()));
+  return CheckDuration("the stall timeout", spec.limits().stall_timeout());
+}
+
+// Errors never quote a variable, which may be a secret.
+absl::Status CheckEnvironment(const v1::Environment& environment) {
+  PERCH_RETURN_IF_ERROR(
+      CheckSize("the environment", environment.ByteSizeLong(), kMaxEnvironmentBytes));
+  std::vector<std::string> entries(environment.binary_variables().begin(),
+                                   environment.binary_variables().end());
+  for (const auto& [name, value] : environment.variables()) {
+    if (absl::StrContains(name, '=')) return Invalid("a variable's name holds \"=\"");
+    entries.push_back(absl::StrCat(name, "=", value));
+  }
+  for (const std::string& entry : entries) {
+    PERCH_RETURN_IF_ERROR(CheckText("a variable", entry, kMaxVariableBytes));
+    if (entry.starts_with('=') || !absl::StrContains(entry, '=')) {
+      return Invalid("a variable has no name");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Appends the names of the fields that differ.
+void AddDifferences(const google::protobuf::Message& a, const google::protobuf::Message& b,
+                    std::vector<std::string>& names) {
+  for (int index = 0; index < a.GetDescriptor()->field_count(); ++index) {
+    const google::protobuf::FieldDescriptor* field = a.GetDescriptor()->field(index);
+    if (!google::protobuf::util::MessageDifferencer().CompareWithFields(a, b, {field}, {field})) {
+      names.emplace_back(field->name());
+    }
+  }
+}
+
+}  // namespace
+
+absl::Status ValidateRequest(const v1::StartSessionRequest& request) {
+  const v1::SessionSpec& spec = request.spec();
+  PERCH_RETURN_IF_ERROR(CheckName("the key", request.key()));
+  PERCH_RETURN_IF_ERROR(CheckExecutor(spec));
+  PERCH_RETURN_IF_ERROR(CheckWorkspace(spec.workspace()));
+  if (!v1::Path_IsValid(spec.path())) return Invalid("unknown path ", spec.path());
+  PERCH_RETURN_IF_ERROR(CheckText("the check", spec.verify(), kMaxArgumentBytes));
+  PERCH_RETURN_IF_ERROR(CheckName("the chat's name", spec.chat()));
+  PERCH_RETURN_IF_ERROR(CheckName("the parent's id", spec.parent_id()));
+  PERCH_RETURN_IF_ERROR(CheckName("the association id", spec.association_id()));
+  PERCH_RETURN_IF_ERROR(CheckLabels(spec));
+  PERCH_RETURN_IF_ERROR(CheckAmounts(spec));
+  return CheckEnvironment(request.environment());
+}
+
+absl::Status ValidateFilter(const v1::SessionFilter& filter) {
+  if (absl::EqualsIgnoreCase(filter.agent(), "command")) return absl::OkStatus();
+  return CheckAgentName(filter.agent());
+}
+
+std::string HashSpec(const v1::SessionSpec& spec) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream stream(&bytes);
+    google::protobuf::io::CodedOutputStream coded(&stream);
+    coded.SetSerializationDeterministic(true);
+    spec.SerializeToCodedStream(&coded);
+  }
+  return Sha256Hex(bytes);
+}
+
+absl::StatusOr<v1::SessionSpec> WithDefaults(v1::SessionSpec spec, const Config& config) {
+  if (!spec.has_agent()) return spec;
+  v1::AgentTask& task = *spec.mutable_agent();
+  const Agent agent = FindAgent(task.name()).value_or(config.default_agent);
+  task.set_name(std::string(NameOf(agent)));
+  if (task.model().empty()) task.set_model(config.agents.at(agent).model);
+  if (task.model().empty()) task.set_model(DefaultModel(agent));
+  PERCH_RETURN_IF_ERROR(CheckTask(agent, task));
+  return spec;
+}
+
+std::string DescribeDifference(const v1::Session& session, v1::SessionSpec spec) {
+  std::vector<std::string> names;
+  if (spec.has_agent() && session.spec().has_agent()) {
+    if (Sha256Hex(spec.agent().prompt()) != session.prompt().sha256()) names.emplace_back("prompt");
+    spec.mutable_agent()->clear_prompt();
+    if (spec.agent().name() != session.spec().agent().name()) {
+      names.emplace_back("agent");
+    } else {
+      AddDifferences(session.spec().agent(), spec.agent(), names);
+    }
+    *spec.mutable_agent() = session.spec().agent();
+  }
+  if (session.spec().parent_id().starts_with(spec.parent_id()) && !spec.parent_id().empty()) {
+    spec.set_parent_id(session.spec().parent_id());
+  }
+  AddDifferences(session.spec(), spec, names);
+  return names.empty() ? "a field that only one of them left to its default"
+                       : absl::StrJoin(names, ", ");
+}
+
+Environment ApplyVariables(const v1::Environment& variables, Environment base) {
+  if (variables.complete()) base.clear();
+  for (const auto& [name, value] : variables.variables()) base[name] = value;
+  for (const std::string& entry : variables.binary_variables()) AddEntry(entry, base);
+  return base;
+}
+
+}  // namespace perch

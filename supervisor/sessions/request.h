@@ -1,0 +1,31 @@
+// Requests, before anything is stored.
+#pragma once
+
+#include <string>
+
+#include "base/environment.h"
+#include "base/status.h"
+#include "perch/v1/session_service.pb.h"
+#include "policy/config.h"
+
+namespace perch {
+
+// INVALID_ARGUMENT names the field that is malformed or over its limit. It looks at the request
+// alone, so a request that passed once passes whenever it is repeated.
+absl::Status ValidateRequest(const v1::StartSessionRequest& request);
+
+absl::Status ValidateFilter(const v1::SessionFilter& filter);
+
+// What a key is bound to.
+std::string HashSpec(const v1::SessionSpec& spec);
+
+// With the agent and its model filled in. INVALID_ARGUMENT if that agent cannot take the task.
+absl::StatusOr<v1::SessionSpec> WithDefaults(v1::SessionSpec spec, const Config& config);
+
+// The fields in which `spec`, with its defaults, differs from the stored `session`'s.
+std::string DescribeDifference(const v1::Session& session, v1::SessionSpec spec);
+
+// The request's variables on top of `base`. They have passed ValidateRequest.
+Environment ApplyVariables(const v1::Environment& variables, Environment base);
+
+}  // namespace perch

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "executors/agents/outcome.h"
+#include "perch/keeper/v1/keeper.pb.h"
+#include "perch/store/v1/records.pb.h"
+#include "policy/prices.h"
+#include "supervisor/sessions/services.h"
+
+namespace perch {
+
+// How a session that no keeper holds came to its end. The first field that is set counts.
+struct Ending {
+  std::optional<keeper::v1::Exit> exit;
+  // The executor may have run, and its keeper left no exit file.
+  std::optional<keeper::v1::StartMarker> lost;
+  // Why it never launched.
+  Outcome refusal;
+};
+
+struct Result {
+  // In its terminal state.
+  store::v1::SessionRecord record;
+  // The index entries of its artifacts.
+  Batch artifacts;
+  // The agent's report for its whole conversation, if it makes one.
+  UsageByModel cumulative_usage;
+};
+
+// Kills what a lost session left, makes all output durable in the store, and only then derives the
+// result from it. Nothing counts until the caller has written the result. It blocks, and is safe to
+// repeat.
+absl::StatusOr<Result> BuildResult(const Services& services, store::v1::SessionRecord record,
+                                   const Ending& ending);
+
+// Removes the directory and the worktree of a session whose result is written, unless the worktree
+// is still needed. It blocks, and is safe to repeat.
+absl::Status CleanUp(const Services& services, const store::v1::SessionRecord& record);
+
+}  // namespace perch

@@ -1,0 +1,312 @@
+#include "supervisor/sessions/runner.h"
+
+#include "base/crash_point.h"
+#include "base/proto_time.h"
+#include "base/text.h"
+#include "supervisor/sessions/launch_plan.h"
+#include "supervisor/telemetry/log.h"
+
+namespace perch {
+namespace {
+
+constexpr absl::Duration kRetryInterval = absl::Milliseconds(500);
+// A dying keeper, or a child of ours between fork and exec, can hold the lock for a moment after
+// the socket has closed.
+constexpr absl::Duration kLockRetryInterval = absl::Milliseconds(2);
+
+}  // namespace
+
+SessionRunner::SessionRunner(Services& services, store::v1::SessionRecord record,
+                             std::optional<v1::Environment> variables, Commit commit)
+    : services_(services),
+      record_(std::move(record)),
+      directory_(services.DirectoryOf(session().id())),
+      variables_(std::move(variables)),
+      commit_(std::move(commit)) {}
+
+void SessionRunner::Advance() {
+  if (link_ && (session().cancel_requested() || refusal_)) {
+    if (std::exchange(keeper_.told_to_cancel, true)) return;
+    keeper::v1::Request request;
+    request.mutable_cancel();
+    return link_->Send(request);
+  }
+  if (busy_) return;
+  if (!link_) Inspect();
+  if (!link_ || busy_) return;
+  if (session().cancel_requested() || refusal_) return Advance();
+  if (keeper_.known && !keeper_.launching && session().state() == v1::SESSION_STATE_STARTING) {
+    Launch();
+  }
+}
+
+absl::Status SessionRunner::Admit(const std::string& budget_day) {
+  v1::Session& session = *record_.mutable_session();
+  if (session.state() != v1::SESSION_STATE_QUEUED) return absl::OkStatus();
+  session.set_state(v1::SESSION_STATE_STARTING);
+  session.clear_queue_reason();
+  record_.set_budget_day(budget_day);
+  // No sync: after a power loss the start marker, not this state, tells whether anything ran.
+  if (absl::Status saved = Save(Durability::kBuffered); !saved.ok()) {
+    session.set_state(v1::SESSION_STATE_QUEUED);
+    return saved;
+  }
+  CrashPoint("daemon.after_admit", session.id());
+  Publish();
+  Advance();
+  return absl::OkStatus();
+}
+
+void SessionRunner::Hold(v1::QueueReason reason) {
+  record_.mutable_session()->set_queue_reason(reason);
+  Publish();
+}
+
+void SessionRunner::Refuse(Outcome outcome) {
+  refusal_ = std::move(outcome);
+  Advance();
+}
+
+absl::Status SessionRunner::Cancel() {
+  record_.mutable_session()->set_cancel_requested(true);
+  const absl::Status saved = Save(Durability::kSynced);
+  CrashPoint("daemon.after_cancel", session().id());
+  const bool keeper_is_told = link_ != nullptr;
+  Publish();
+  Advance();
+  return keeper_is_told ? absl::OkStatus() : saved;
+}
+
+void SessionRunner::Observe(const std::shared_ptr<Observer>& observer) {
+  std::erase_if(observers_, [](const auto& weak) { return weak.expired(); });
+  observers_.push_back(observer);
+  progress_.session = std::make_shared<v1::Session>(session());
+  (*observer)(progress_);
+}
+
+void SessionRunner::Inspect() {
+  if (const absl::Status status = TryInspect(); !status.ok()) {
+    RetryLater(status, [this] { Advance(); });
+  }
+}
+
+absl::Status SessionRunner::TryInspect() {
+  Findings findings{.state = session().state(),
+                    .cancel_requested = session().cancel_requested(),
+                    .refused = refusal_.has_value(),
+                    .holds_environment = variables_.has_value(),
+                    .environment_lost = record_.has_environment() && !variables_,
+                    .failed_keepers = failed_keepers_};
+  Ending ending;
+  absl::StatusOr<UniqueFd> directory = OpenDirectory(directory_.path());
+  if (directory.ok()) {
+    PERCH_ASSIGN_OR_RETURN(const bool locked, TryLock(directory->get()));
+    if (!locked) {
+      auto link = KeeperLink::Attach(services_.loop, directory->get(), LinkHandlers());
+      if (link.ok()) {
+        link_ = *std::move(link);
+      } else {
+        retry_ = services_.loop.After(kLockRetryInterval, [this] { Advance(); });
+      }
+      return absl::OkStatus();
+    }
+    PERCH_ASSIGN_OR_RETURN(ending.exit, directory_.ReadExit());
+    PERCH_ASSIGN_OR_RETURN(ending.lost, directory_.ReadStartMarker());
+    findings.has_exit_file = ending.exit.has_value();
+    findings.has_start_marker = ending.lost.has_value();
+  } else if (!absl::IsNotFound(directory.status())) {
+    return directory.status();
+  }
+
+  switch (OnKeeperGone(findings)) {
+    case NextStep::kWait:
+      return absl::OkStatus();
+    case NextStep::kSpawnKeeper:
+      return SpawnKeeper(directory.ok() ? *std::move(directory) : UniqueFd());
+    case NextStep::kSeal:
+      break;
+    case NextStep::kDeclareLost:
+      if (!ending.lost) ending.lost.emplace();
+      break;
+    case NextStep::kEndCancelled:
+      ending.refusal = {v1::EXIT_REASON_CANCELLED, "cancelled before it was launched"};
+      break;
+    case NextStep::kEndRefused:
+      ending.refusal = *refusal_;
+      break;
+    case NextStep::kEndEnvironmentLost:
+      ending.refusal = {v1::EXIT_REASON_ENVIRONMENT_LOST,
+                        "the keeper that held its environment is gone, and nothing was launched: "
+                        "send the same request again under its key"};
+      break;
+    case NextStep::kEndKeeperFailed:
+      ending.refusal = {v1::EXIT_REASON_LAUNCH_FAILED,
+                        "perch-keeper keeps exiting before the launch: see the daemon's log"};
+      break;
+  }
+  Finish(std::move(ending));
+  return absl::OkStatus();
+}
+
+absl::Status SessionRunner::SpawnKeeper(UniqueFd locked_directory) {
+  if (!locked_directory.valid()) {
+    PERCH_RETURN_IF_ERROR(MakeDirectory(directory_.path()));
+    PERCH_ASSIGN_OR_RETURN(locked_directory, OpenDirectory(directory_.path()));
+    PERCH_ASSIGN_OR_RETURN(const bool locked, TryLock(locked_directory.get()));
+    if (!locked) return absl::UnavailableError("another process holds a new session's directory");
+  }
+  PERCH_ASSIGN_OR_RETURN(
+      link_, KeeperLink::Spawn(services_, directory_, locked_directory.get(), LinkHandlers()));
+  keeper_.known = true;
+  if (variables_) {
+    keeper::v1::Request request;
+    request.mutable_park()->set_environment(variables_->SerializeAsString());
+    link_->Send(request);
+  }
+  CrashPoint("daemon.after_spawn", session().id());
+  return absl::OkStatus();
+}
+
+KeeperLink::Handlers SessionRunner::LinkHandlers() {
+  return {[this](const keeper::v1::Report& report) { OnReport(report); },
+          [this] { OnLinkClosed(); }};
+}
+
+void SessionRunner::OnReport(const keeper::v1::Report& report) {
+  keeper_.known = true;
+  keeper_.launching |= report.launching();
+  if (report.has_parked() && !variables_) {
+    if (!variables_.emplace().ParseFromString(report.parked().environment())) variables_.reset();
+  }
+  const bool started = report.start_unix_micros() != 0;
+  if (started && session().state() != v1::SESSION_STATE_RUNNING) {
+    CrashPoint("daemon.before_running", session().id());
+    v1::Session& session = *record_.mutable_session();
+    session.set_state(v1::SESSION_STATE_RUNNING);
+    session.set_launched(true);
+    *session.mutable_start_time() = ToProto(absl::FromUnixMicros(report.start_unix_micros()));
+    // The keeper repeats all of this to the next daemon.
+    Save(Durability::kBuffered).IgnoreError();
+  }
+  if (started) {
+    variables_.reset();
+    progress_.stdout_bytes = report.stdout_synced();
+    progress_.stderr_bytes = report.stderr_synced();
+    Publish();
+  } else if (record_.has_environment() && !variables_ && !keeper_.launching) {
+    // An earlier daemon died between starting this keeper and handing it the environment.
+    refusal_ = {v1::EXIT_REASON_ENVIRONMENT_LOST,
+                "its environment was lost in a restart, and nothing was launched: send the same "
+                "request again under its key"};
+  }
+  Advance();
+}
+
+void SessionRunner::OnLinkClosed() {
+  if (link_->spawned_here()) ++failed_keepers_;
+  // A queued session's environment goes with its keeper, whether or not the daemon has restarted.
+  if (session().state() == v1::SESSION_STATE_QUEUED) variables_.reset();
+  link_.reset();
+  keeper_ = {};
+  Advance();
+}
+
+void SessionRunner::Launch() {
+  InBackground(
+      services_.launches,
+      [&services = services_, record = record_,
+       variables = variables_.value_or(v1::Environment())] {
+        return PlanLaunch(services, record, variables);
+      },
+      [this](absl::StatusOr<LaunchPlan> plan) {
+        if (!plan.ok() && !services_.CheckStore().ok()) {
+          return RetryLater(services_.CheckStore(), [this] { Advance(); });
+        }
+        if (!plan.ok()) {
+          return Refuse({absl::IsNotFound(plan.status()) ? v1::EXIT_REASON_EXECUTOR_MISSING
+                                                         : v1::EXIT_REASON_LAUNCH_FAILED,
+                         std::string(plan.status().message())});
+        }
+        if (!link_ || session().cancel_requested()) return Advance();
+
+        v1::Session& session = *record_.mutable_session();
+        session.set_agent_version(OneLine(plan->agent_version, 100));
+        if (record_.has_worktree()) {
+          session.mutable_worktree()->set_base_commit(record_.worktree().base_commit());
+          session.mutable_worktree()->set_directory(
+              ToValidUtf8(services_.worktrees.RootOf(record_.worktree())));
+        }
+        if (session.spec().has_agent()) Save(Durability::kBuffered).IgnoreError();
+        keeper::v1::Request request;
+        *request.mutable_launch() = std::move(plan->launch);
+        keeper_.launching = true;
+        link_->Send(request);
+        CrashPoint("daemon.after_launch", session.id());
+      });
+}
+
+void SessionRunner::Finish(Ending ending) {
+  InBackground(
+      services_.results,
+      [&services = services_, record = record_, ending] {
+        return BuildResult(services, record, ending);
+      },
+      [this, ending](absl::StatusOr<Result> result) {
+        if (!result.ok()) return RetryLater(result.status(), [this, ending] { Finish(ending); });
+        CrashPoint("daemon.after_seal", session().id());
+        CommitResult(std::make_shared<Result>(*std::move(result)));
+      });
+}
+
+void SessionRunner::CommitResult(const std::shared_ptr<const Result>& result) {
+  const std::shared_ptr<SessionRunner> alive = shared_from_this();
+  if (const absl::Status status = commit_(*result); !status.ok()) {
+    return RetryLater(status, [this, result] { CommitResult(result); });
+  }
+  // For good: a timer that is still set must not bring the session back.
+  busy_ = true;
+  record_ = result->record;
+  progress_ = Progress::OfEnded(session());
+  Publish();
+}
+
+template <typename Work, typename Done>
+void SessionRunner::InBackground(WorkerPool& pool, Work work, Done done) {
+  busy_ = true;
+  // The runner cannot end, and so cannot be destroyed, before `done` has run.
+  pool.Post([this, work = std::move(work), done = std::move(done)] {
+    auto outcome = std::make_shared<decltype(work())>(work());
+    services_.loop.Post([this, outcome, done] {
+      busy_ = false;
+      done(std::move(*outcome));
+    });
+  });
+}
+
+void SessionRunner::RetryLater(const absl::Status& cause, Task retry) {
+  if (!std::exchange(failing_, true)) {
+    LogWarning("session held up, retrying", {{"id", session().id()}, {"cause", cause.message()}});
+  }
+  busy_ = true;
+  retry_ = services_.loop.After(kRetryInterval, [this, retry = std::move(retry)] {
+    busy_ = false;
+    retry();
+  });
+}
+
+absl::Status SessionRunner::Save(Durability durability) {
+  Batch batch;
+  // Unfinished states share their index entries.
+  Journal::Save(record_, session().state(), batch);
+  return services_.database->Write(batch, durability);
+}
+
+void SessionRunner::Publish() {
+  if (observers_.empty()) return;
+  progress_.session = std::make_shared<v1::Session>(session());
+  for (const std::weak_ptr<Observer>& weak : observers_) {
+    if (const std::shared_ptr<Observer> observer = weak.lock()) (*observer)(progress_);
+  }
+}
+
+}  // namespace perch

@@ -1,0 +1,68 @@
+#include "supervisor/sessions/services.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/process.h"
+#include "base/units.h"
+#include "executors/keeper/cgroup.h"
+#include "policy/environment.h"
+#include "supervisor/sessions/node_output.h"
+
+namespace perch {
+namespace {
+
+// New work stops here, so that what is left serves the sessions that have already started.
+constexpr uint64_t kMinFreeBytes = 2 << 20;
+
+}  // namespace
+
+Services::Services(const Home& home, Config config, std::unique_ptr<Database> database)
+    : home(home),
+      config(std::move(config)),
+      database(std::move(database)),
+      worktrees(home.worktrees(), Git(BasicVariables(environment))) {}
+
+absl::StatusOr<std::unique_ptr<Services>> Services::Open(const Home& home, Config config) {
+  for (const std::string& directory : {home.sessions(), home.artifacts(), home.worktrees()}) {
+    PERCH_RETURN_IF_ERROR(MakeDirectoriesDurably(directory));
+  }
+  PERCH_RETURN_IF_ERROR(InstallNodePreload(home));
+  PERCH_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(home.journal()));
+  std::unique_ptr<Services> services(new Services(home, std::move(config), std::move(database)));
+  PERCH_RETURN_IF_ERROR(services->journal.CheckFormat());
+  PERCH_RETURN_IF_ERROR(services->FindContainment());
+  PERCH_ASSIGN_OR_RETURN(const std::string own_path, OwnProgramPath());
+  PERCH_ASSIGN_OR_RETURN(services->keeper_program,
+                         FindProgram(JoinPath(ParentOf(own_path), "perch-keeper"), "", "/"));
+  return services;
+}
+
+absl::Status Services::FindContainment() {
+  const std::string& setting = config.limits.cgroup;
+  if (setting == "off") return absl::OkStatus();
+  const std::string parent = setting == "auto" ? OwnCgroup() : setting;
+  const absl::StatusOr<bool> has_limits = PrepareCgroupParent(parent);
+  if (!has_limits.ok()) {
+    return setting == "auto" ? absl::OkStatus() : WithContext("limits.cgroup", has_limits.status());
+  }
+  cgroup_parent = parent;
+  containment = *has_limits ? v1::CONTAINMENT_CGROUP_WITH_LIMITS : v1::CONTAINMENT_CGROUP;
+  return absl::OkStatus();
+}
+
+void Services::Stop() {
+  loop.Stop();
+  reads.Stop();
+  launches.Stop();
+  results.Stop();
+}
+
+absl::Status Services::CheckStore() const {
+  PERCH_ASSIGN_OR_RETURN(const uint64_t free_bytes, FreeBytes(home.sessions()));
+  if (free_bytes < kMinFreeBytes) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the disk that holds ", home.directory, " is full (", FormatSize(free_bytes), " free)"));
+  }
+  return database->CheckWritable();
+}
+
+}  // namespace perch

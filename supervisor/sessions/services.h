@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "artifacts/store/artifact_store.h"
+#include "base/database.h"
+#include "base/environment.h"
+#include "base/event_loop.h"
+#include "executors/agents/installation.h"
+#include "executors/keeper/session_directory.h"
+#include "policy/config.h"
+#include "policy/home.h"
+#include "supervisor/sessions/journal.h"
+#include "supervisor/workspace/worktrees.h"
+
+namespace perch {
+
+// What the parts of one daemon share. Every member is constant or safe to use from any thread.
+class Services {
+ public:
+  // The caller holds the home's lock.
+  static absl::StatusOr<std::unique_ptr<Services>> Open(const Home& home, Config config);
+
+  // Lets running tasks finish, and runs no more.
+  void Stop();
+
+  SessionDirectory DirectoryOf(const std::string& session_id) const {
+    return SessionDirectory(JoinPath(home.sessions(), session_id));
+  }
+
+  // OK if the store can take new work, and otherwise why not.
+  absl::Status CheckStore() const;
+
+  const Home home;
+  const Config config;
+  // The daemon's own.
+  const Environment environment = CurrentEnvironment();
+  const std::unique_ptr<Database> database;
+  const Journal journal{*database};
+  const ArtifactStore artifacts{*database, home.artifacts()};
+  const Worktrees worktrees;
+  Installations installations;
+
+  std::string keeper_program;
+  // Where sessions' cgroups go. Empty if they get none.
+  std::string cgroup_parent;
+  v1::Containment containment = v1::CONTAINMENT_PROCESS_TREE;
+
+  // Owns all state of unfinished sessions.
+  EventLoop loop;
+  // Apart, so that a long checkout or a large seal holds up no read, and neither holds up the
+  // other.
+  WorkerPool reads{4};
+  WorkerPool launches{8};
+  WorkerPool results{8};
+
+ private:
+  Services(const Home& home, Config config, std::unique_ptr<Database> database);
+
+  absl::Status FindContainment();
+};
+
+}  // namespace perch

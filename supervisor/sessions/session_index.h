@@ -1,0 +1,31 @@
+// The journal's index of sessions. An entry is "index/<facet>\0<tenant>\0<position>", with no
+// value. A facet is something to filter by, and positions sort newest first.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/database.h"
+#include "perch/v1/session_service.pb.h"
+
+namespace perch {
+
+// Adds and removes the entries that change when the session leaves state `previous`, which is
+// UNSPECIFIED for a new session.
+void UpdateIndex(const v1::Session& session, v1::SessionState previous, Batch& batch);
+
+// The ids of the unfinished sessions of every tenant.
+absl::StatusOr<std::vector<std::string>> UnfinishedIds(const Database& database);
+
+// The first `count` positions after `after` among which are all sessions that match `filter`.
+absl::StatusOr<std::vector<std::string>> CandidatePositions(const Database& database,
+                                                            const std::string& tenant,
+                                                            const v1::SessionFilter& filter,
+                                                            const std::string& after, size_t count);
+
+bool IsPosition(absl::string_view text);
+std::string IdAt(absl::string_view position);
+
+bool Matches(const v1::SessionFilter& filter, const v1::Session& session);
+
+}  // namespace perch

@@ -1,0 +1,3 @@
+perch_library(perch_workspace
+  SOURCES checkout.cc git.cc worktrees.cc
+  DEPENDS perch_base perch_proto)

@@ -1,0 +1,31 @@
+#include "supervisor/workspace/checkout.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "base/files.h"
+
+namespace perch {
+
+absl::StatusOr<std::string> ResolveDirectory(const std::string& path) {
+  if (access(JoinPath(path, ".").c_str(), X_OK) != 0) {
+    const bool missing = errno == ENOENT;
+    const absl::Status cause = ErrnoError(absl::StrCat("cannot work in ", path));
+    return absl::FailedPreconditionError(
+        missing ? absl::StrCat("the directory ", path, " does not exist") : cause.message());
+  }
+  return RealPath(path);
+}
+
+std::string CheckoutOf(const std::string& directory) {
+  for (std::string root = directory; root != "/"; root = ParentOf(root)) {
+    if (PathExists(JoinPath(root, ".git"))) return root;
+  }
+  return directory;
+}
+
+bool CheckoutsOverlap(absl::string_view a, absl::string_view b) {
+  if (a.size() > b.size()) std::swap(a, b);
+  return a == "/" || (absl::ConsumePrefix(&b, a) && (b.empty() || b.front() == '/'));
+}
+
+}  // namespace perch

@@ -1,0 +1,48 @@
+#include "supervisor/workspace/git.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+
+namespace perch {
+
+Git::Git(Environment environment) : environment_(std::move(environment)) {
+  environment_.merge(Environment{{"GIT_TERMINAL_PROMPT", "0"},
+                                 {"GIT_CONFIG_COUNT", "2"},
+                                 {"GIT_CONFIG_KEY_0", "core.hooksPath"},
+                                 {"GIT_CONFIG_VALUE_0", "/dev/null"},
+                                 {"GIT_CONFIG_KEY_1", "core.fsmonitor"},
+                                 {"GIT_CONFIG_VALUE_1", "false"}});
+}
+
+absl::StatusOr<Program> Git::Prepare(const std::string& directory,
+                                     std::vector<std::string> argv) const {
+  absl::StatusOr<std::string> path = FindProgram(argv[0], ValueOf(environment_, "PATH"), "/");
+  if (!path.ok()) return absl::FailedPreconditionError(path.status().message());
+  argv[0] = *std::move(path);
+  return Program{std::move(argv), environment_, directory};
+}
+
+absl::StatusOr<std::string> Git::Run(const std::string& directory,
+                                     std::vector<std::string> arguments, int output_fd) const {
+  arguments.insert(arguments.begin(), "git");
+  PERCH_ASSIGN_OR_RETURN(const Program program, Prepare(directory, std::move(arguments)));
+  return RunTool(program, {.output_fd = output_fd});
+}
+
+absl::StatusOr<std::string> Git::Line(const std::string& directory,
+                                      std::vector<std::string> arguments) const {
+  PERCH_ASSIGN_OR_RETURN(std::string line, Run(directory, std::move(arguments)));
+  if (line.ends_with('\n')) line.pop_back();
+  return line;
+}
+
+absl::StatusOr<std::string> RunTool(const Program& program, RunOptions options) {
+  options.timeout = absl::Minutes(10);
+  PERCH_ASSIGN_OR_RETURN(Finished finished, RunProgram(program, options));
+  if (finished.exit_code == 0) return std::move(finished.output);
+  return absl::FailedPreconditionError(
+      finished.errors.empty() ? absl::StrCat(program.argv[0], " exited with ", finished.exit_code)
+                              : OneLine(Utf8Tail(finished.errors, 400), 400));
+}
+
+}  // namespace perch
