@@ -9,9 +9,26 @@ bin=$PWD/build/bin
 # Not under /tmp, where Codex refuses to set up its helper programs.
 demo=$PWD/build/demo
 repository=$demo/repository
-prompt="Fix the failing test"
+task=(run --agent codex --model gpt-6.2-sol --key fix-42 --verify "sh test.sh"
+  "Fix the failing test")
 
-heading() { printf '\n== %s\n' "$*"; }
+bold='' plain=''
+if [[ -t 1 && -z ${NO_COLOR:-} && ${TERM:-dumb} != dumb ]]; then
+  bold=$'\e[1m' plain=$'\e[0m'
+fi
+
+heading() { printf '\n%s== %s%s\n\n' "$bold" "$*" "$plain"; }
+
+# Prints a command as a user would type it, then runs it.
+show() {
+  local word line=\$
+  for word; do
+    [[ $word == *' '* ]] && word=\"$word\"
+    line+=" $word"
+  done
+  echo "$bold$line$plain"
+  "$@" 2>&1
+}
 
 fail() {
   echo "demo: $*" >&2
@@ -20,36 +37,36 @@ fail() {
 
 # Nothing of the user's reaches the agent: no login, no key, no settings.
 isolated() {
-  env -i PATH="$PATH" LANG=C.UTF-8 TERM="${TERM:-dumb}" HOME="$demo/home" \
-    PERCH_HOME="$demo/perch" CODEX_API_KEY=sk-made-up-for-the-demo \
+  env -i PATH="$PATH" LANG=C.UTF-8 TERM="${TERM:-dumb}" NO_COLOR="${NO_COLOR:-}" \
+    HOME="$demo/home" PERCH_HOME="$demo/perch" CODEX_API_KEY=sk-made-up-for-the-demo \
     PERCH_FAKE_SCRIPT="$demo/steps.json" "$@"
 }
 
 perch() { isolated "$bin/perch" "$@"; }
 
-run_agent() { perch run --agent codex --key fix-42 --cwd "$repository" "$@" "$prompt"; }
+git() { isolated git --no-pager "$@"; }
 
 make_repository() {
-  cat >"$repository/add.sh" <<'EOF'
+  cat >add.sh <<'EOF'
 echo $(($1 - $2))
 EOF
-  cat >"$repository/test.sh" <<'EOF'
+  cat >test.sh <<'EOF'
 sum=$(sh add.sh 2 3)
 [ "$sum" = 5 ] || { echo "FAIL: 2 + 3 gave $sum"; exit 1; }
 echo PASS
 EOF
-  isolated git -C "$repository" init --quiet --initial-branch=main
-  isolated git -C "$repository" add .
-  isolated git -C "$repository" -c user.name=demo -c user.email=demo@example.invalid \
-    commit --quiet --message "Add two numbers"
+  git init --quiet --initial-branch=main
+  git add .
+  git -c user.name=demo -c user.email=demo@example.invalid commit --quiet -m "Add two numbers"
 }
 
 # The same work twice: as the model's replies, and as the fake agent's steps.
 write_scripts() {
   cat >"$demo/replies.json" <<'EOF'
 [
-  {"text": "Running the test first.", "shell": "sh test.sh; cat add.sh"},
-  {"text": "add.sh subtracts.", "shell": "sed -i 's/ - / + /' add.sh && sh test.sh"},
+  {"text": "Running the test first.", "shell": "sh test.sh"},
+  {"text": "2 + 3 is not -1. Reading the code.", "shell": "cat add.sh"},
+  {"text": "It subtracts. Fixing that.", "shell": "sed -i 's/ - / + /' add.sh && sh test.sh"},
   {"text": "add.sh subtracted its arguments. It now adds them, and the test passes."}
 ]
 EOF
@@ -71,31 +88,42 @@ start_provider() {
 
 rm -rf "$demo"
 mkdir -p "$demo/home" "$demo/perch" "$repository"
+cd "$repository"
 make_repository
 write_scripts
 start_provider
 
-heading "Agent: $(isolated "$agent" --version)"
-echo "The model is scripted and the key is made up. No account is used."
+echo "perch has a coding agent fix a bug. The agent is $(isolated "$agent" --version)."
+echo "The model is scripted and the key is made up: no account is used, and nothing is billed."
 
-heading "perch run --agent codex --key fix-42 \"$prompt\""
-run_agent
+heading "1. A repository has a failing test"
+if show sh test.sh; then fail "the test passes before the fix"; fi
 
-heading "What the agent changed"
-isolated git -C "$repository" --no-pager diff
-(cd "$repository" && sh test.sh) || fail "the agent did not fix the bug"
+heading "2. perch starts its daemon, runs the agent, then checks the work"
+show perch "${task[@]}"
 
-heading "The same key again"
+heading "3. The agent changed one line"
+show git diff
+sh test.sh >/dev/null || fail "the agent did not fix the bug"
+
+heading "4. A retry is safe: the same key gives the same result, and launches nothing"
 requests=$(wc -l <"$demo/requests.jsonl")
-session=$(run_agent --json)
+show perch "${task[@]}"
 (($(wc -l <"$demo/requests.jsonl") == requests)) || fail "the model was asked again"
-jq -r '"Session \(.id) is \(.state), and the model got no new request."' <<<"$session"
 
-ref=$(jq -r .stdout.ref <<<"$session")
-heading "perch cat $ref"
-perch cat "$ref" | tee "$demo/stdout"
-read -r digest _ < <(sha256sum <"$demo/stdout")
-[[ $digest == "$(jq -r .stdout.sha256 <<<"$session")" ]] ||
-  fail "the stored bytes do not match their SHA-256"
-printf '\nThese bytes match the recorded SHA-256, %s.\n' "$digest"
-echo "The demo's files are in build/demo."
+heading "5. The result is short, and every byte that the agent wrote is stored"
+session=$(perch show --key fix-42 --json)
+read -r ref size recorded < <(jq -r '.stdout | "\(.ref) \(.size) \(.sha256)"' <<<"$session")
+show perch cat "$ref" --bytes 0-100
+read -r digest _ < <(perch cat "$ref" | sha256sum)
+[[ $digest == "$recorded" ]] || fail "the stored bytes do not match their SHA-256"
+printf '\nAll %s bytes read back with the recorded SHA-256, %s...\n' "$size" "${digest:0:16}"
+
+heading "Your turn"
+cat <<EOF
+The demo's files are in build/demo. With an agent that you are logged in to, in your own project:
+
+  $bin/perch run --agent claude --read-only "Explain this project"
+
+That uses your account. --agent also takes codex and opencode, and --help has the rest.
+EOF
