@@ -34,7 +34,9 @@ def test_waiting_clients_hold_no_threads(perch, api):
         abandoned.cancel()
     (perch.work / "go").touch()
     assert {wait.result().session.state for wait in waits[100:]} == {State.SESSION_STATE_SUCCEEDED}
-    assert {list(watch)[-1].session.state for watch in watches[50:]} == {State.SESSION_STATE_SUCCEEDED}
+    assert {list(watch)[-1].session.state for watch in watches[50:]} == {
+        State.SESSION_STATE_SUCCEEDED
+    }
 
 
 def test_a_wait_with_a_timeout_returns_the_session_as_it_is(api):
@@ -48,7 +50,9 @@ def test_a_watch_gives_common_events_and_ends_with_the_result(api):
         session = api.start(agent={"name": agent, "prompt": script(*steps)})
         responses = list(api.watch(session))
 
-        assert {"message", "tool_call", "tool_result", "file_change", "usage"} == set(kinds(responses))
+        assert {"message", "tool_call", "tool_result", "file_change", "usage"} == set(
+            kinds(responses)
+        )
         assert any(item.event.tool_result.output.strip() == "hi" for item in responses)
         assert responses[-1].session == api.wait(session)
 

@@ -20,7 +20,11 @@ HELLO = {"name": "codex", "prompt": "Hello"}
         ({"command": {"argv": ["true"]}, "chat": "c"}, "INVALID_ARGUMENT", "chat needs an agent"),
         ({"agent": HELLO, "workspace": {}}, "INVALID_ARGUMENT", "needs a workspace"),
         ({"agent": HELLO, "workspace": {"directory": "a"}}, "INVALID_ARGUMENT", "not an absolute"),
-        ({"agent": HELLO, "workspace": {"directory": "/no/such"}}, "FAILED_PRECONDITION", "/no/such"),
+        (
+            {"agent": HELLO, "workspace": {"directory": "/no/such"}},
+            "FAILED_PRECONDITION",
+            "/no/such",
+        ),
         ({"agent": HELLO, "workspace": {"directory": "/dev/null"}}, "FAILED_PRECONDITION", "Not a"),
         ({"agent": HELLO, "key": "k" * 257}, "INVALID_ARGUMENT", "the key has 257 bytes"),
         ({"agent": HELLO, "tenant": "../x"}, "INVALID_ARGUMENT", "tenant"),
@@ -43,7 +47,9 @@ def test_a_bad_request_is_refused_and_stores_nothing(api, fields, code, cause):
 
 def test_a_key_reused_with_another_request_names_the_difference(perch, api):
     first = api.wait(api.start(key="k", agent=HELLO))
-    status, message = refusal(lambda: api.start(key="k", agent={**HELLO, "prompt": "Bye"}, priority=1))
+    status, message = refusal(
+        lambda: api.start(key="k", agent={**HELLO, "prompt": "Bye"}, priority=1)
+    )
 
     assert status == "ALREADY_EXISTS"
     assert f"session {first.id}, whose request differs in: prompt, priority" in message

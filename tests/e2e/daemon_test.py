@@ -69,7 +69,9 @@ def test_a_command_gets_its_own_callers_environment_and_directory(perch):
     perch.ok("status", env={"WHO": "yesterday", "OLD": "1"})
     other = perch.root / "other"
     other.mkdir()
-    session = perch.sh('echo "$WHO ${OLD-unset} $PWD $RAW"', cwd=other, env={"WHO": "today", "RAW": b"\xff"})
+    session = perch.sh(
+        'echo "$WHO ${OLD-unset} $PWD $RAW"', cwd=other, env={"WHO": "today", "RAW": b"\xff"}
+    )
     assert perch.cat(session["stdout"]) == f"today unset {other} ".encode() + b"\xff\n"
 
 

@@ -1,0 +1,61 @@
+"""A home on a small file system of its own, which the tests fill."""
+
+import contextlib
+import os
+import subprocess
+
+import pytest
+from harness import Perch, gate, is_running, outcome, read_pid, wait_until
+
+
+@pytest.fixture
+def small(perch):
+    disk = perch.root / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "perch-test", disk]).returncode:
+        pytest.skip("blocked: this user cannot mount a file system")
+    instance = Perch(perch.root, home=disk / "home")
+    yield instance
+    try:
+        instance.close()
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def fill(perch):
+    filler = perch.home.parent / "filler"
+    with contextlib.suppress(OSError), open(filler, "wb", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+    assert os.statvfs(filler).f_bavail == 0
+    return filler
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_full_disk_refuses_work_lets_cancel_through_and_recovers(small, restart):
+    earlier = small.sh("echo earlier")
+    writer = small.start("--", "sh", "-c", f"{gate('go')}; touch writing; seq 500000")
+    # Its record is larger than the rest of any page that the journal has already been given.
+    sleeper = small.start("--", "sh", "-c", "echo $$ > pid; exec sleep 600", "x" * 20000)
+    pid = read_pid(small.work / "pid")
+    small.await_state(writer, "RUNNING")
+    filler = fill(small)
+    (small.work / "go").touch()
+    wait_until((small.work / "writing").exists)
+    if restart:
+        small.kill_daemon()
+
+    assert "is full" in small.error("run", "--", "true")
+    assert "is full" in small.json("status")["store_error"]
+    small.ok("cancel", "--detach", sleeper)
+    wait_until(lambda: not is_running(pid))
+    assert small.cat(earlier["stdout"]) == b"earlier\n"
+    assert small.show(writer)["state"] == "SESSION_STATE_RUNNING"
+
+    filler.unlink()
+    assert outcome(small.wait(sleeper))[0] == "CANCELLED"
+    expected = "".join(f"{n}\n" for n in range(1, 500001)).encode()
+    assert small.cat(small.wait(writer)["stdout"]) == expected
+    assert outcome(small.sh("true"))[0] == "SUCCEEDED"
+    small.kill_daemon()
+    assert len(small.json("ls")["sessions"]) == 4
