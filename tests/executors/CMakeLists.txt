@@ -5,3 +5,5 @@ perch_test(agent_events_test
 perch_test(agent_launch_test
   SOURCES agents/installation_test.cc agents/invocation_test.cc
   DEPENDS perch_agent_launch tomlplusplus::tomlplusplus)
+
+perch_test(keeper_test SOURCES keeper_test.cc DEPENDS perch_keeper_core)

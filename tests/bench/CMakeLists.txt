@@ -1,0 +1,11 @@
+# The timed parts that Python would be too slow for. bench.py runs them.
+add_executable(bench-latency latency.cc)
+target_link_libraries(bench-latency PRIVATE perch_database perch_grpc)
+
+add_executable(bench-fill fill.cc)
+target_link_libraries(bench-fill PRIVATE perch_sessions)
+
+set_target_properties(bench-latency bench-fill PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_custom_target(benchmarks DEPENDS bench-latency bench-fill)
+add_dependencies(benchmarks python_stubs perch perch-keeper perch-fake-agent)
