@@ -64,6 +64,12 @@ absl::StatusOr<Worktrees::Record> Worktrees::Plan(const std::string& directory) 
   return worktree;
 }
 
+bool Worktrees::SourceIsDirty(const Record& worktree) const {
+  return !git_.Run(worktree.repository(), {"--no-optional-locks", "status", "--porcelain"})
+              .value_or("")
+              .empty();
+}
+
 std::string Worktrees::RootOf(const Record& worktree) const {
   PERCH_CHECK(!worktree.name().empty());
   return JoinPath(directory_, worktree.name());

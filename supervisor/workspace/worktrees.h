@@ -36,6 +36,9 @@ class Worktrees {
   // Finds the repository of the resolved `directory` and its HEAD. The caller names the worktree.
   absl::StatusOr<Record> Plan(const std::string& directory) const;
 
+  // Whether the checkout that it is made from has changes which it will not get.
+  bool SourceIsDirty(const Record& worktree) const;
+
   std::string RootOf(const Record& worktree) const;
 
   // Checks out the base commit, in place of whatever had this name.
