@@ -314,8 +314,13 @@ void SessionManager::CleanUpEndedSessions() {
     if (runners_.contains(id)) continue;
     // A directory that the journal does not know may hold the only copy of something.
     const absl::StatusOr<SessionRecord> record = services_.journal.Load(id);
-    if (!record.ok() || !record->session().launched()) continue;
-    services_.results.Post([this, record] { CleanUp(services_, *record).IgnoreError(); });
+    if (!record.ok()) continue;
+    if (record->session().launched()) {
+      services_.results.Post([this, record] { CleanUp(services_, *record).IgnoreError(); });
+    } else {
+      // A power loss undid its removal. Not in the background, since it may be submitted again.
+      CleanUp(services_, *record).IgnoreError();
+    }
   }
 }
 

@@ -109,6 +109,20 @@ def test_a_paused_queue_stays_paused_and_keeps_its_sessions_and_cancels(rig):
     assert rig.launches(waiting) == 0
 
 
+def test_the_directory_of_a_session_that_never_launched_does_not_come_back(rig):
+    disk = Disk(rig.node)
+    rig.node.start()
+    rig.client.pause_queue()
+    parked = rig.add("key", word="from-the-environment")
+    rig.client.submit(parked)
+    disk.write_back(rig.node.sessions)
+    rig.client.cancel(parked)
+    assert rig.finish(parked) == "CANCELLED"
+    reboot(rig, disk)
+
+    assert rig.violations() == []
+
+
 def lose_power_while_running(rig, disk):
     history = rig.add("key", gated=True)
     rig.client.submit(history)

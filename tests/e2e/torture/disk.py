@@ -59,8 +59,12 @@ class Disk:
 
     def _sync_everything(self):
         self.shadow.mkdir()
+        self.write_back(self.home)
+
+    def write_back(self, tree):
+        """Makes `tree` durable as it is now, which a file system may do at any time."""
         subprocess.run(
-            ["find", self.home, "-exec", "sync", "{}", "+"],
+            ["find", tree, "-type", "d,f", "-exec", "sync", "{}", "+"],
             env={"PATH": os.environ["PATH"], **self.variables},
             check=True,
         )
