@@ -98,7 +98,7 @@ class Driver:
                 violations = check(self.node, self.client, self.histories)
             finally:
                 self.client.close()
-                self.node.close()
+                self.node.close(self.histories)
         launches = len(jobs.launches(self.node.perch.work))
         return Report(
             self.options,

@@ -158,9 +158,10 @@ class Node:
         parents = [Path(mount, own) for mount in ("/sys/fs/cgroup", "/sys/fs/cgroup/unified")]
         return [path for parent in parents for path in parent.glob("perch-*") if path.name in names]
 
-    def close(self):
+    def close(self, histories):
         """Leaves nothing behind, even after a run that failed."""
         self.kill_everything()
-        for cgroup in self.cgroups(path.name for path in self.sessions.glob("*")):
+        session_ids = {path.name for path in self.sessions.glob("*")}
+        for cgroup in self.cgroups(session_ids.union(*(history.ids for history in histories))):
             with contextlib.suppress(OSError):
                 cgroup.rmdir()

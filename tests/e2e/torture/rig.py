@@ -24,7 +24,7 @@ class Rig:
 
     def __exit__(self, *_):
         self.client.close()
-        self.node.close()
+        self.node.close(self.histories)
 
     def add(self, key, gated=False, **fields):
         """A job in two parts. If `gated`, the second waits for `open_gate`."""
