@@ -7,6 +7,7 @@
 #include "base/ids.h"
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "supervisor/sessions/session_worktree.h"
 #include "supervisor/telemetry/log.h"
 
 namespace perch {
@@ -34,16 +35,6 @@ ChatRecord NewChat(const store::v1::SessionRecord& record) {
   return chat;
 }
 
-// A person may have worked in it since the last turn.
-void RemoveWorktreeIfStored(const Worktrees& worktrees, const ChatRecord& chat) {
-  const store::v1::WorktreeRecord& worktree = chat.worktree();
-  if (chat.chat().turns() > 0 &&
-      (worktree.has_unstored_work() || worktrees.ChangedSinceStored(worktree))) {
-    return LogWarning("worktree kept, with work that is not stored", {{"name", worktree.name()}});
-  }
-  worktrees.Remove(worktree).IgnoreError();
-}
-
 }  // namespace
 
 absl::Status Chats::Join(store::v1::SessionRecord& record, Batch& batch) const {
@@ -66,6 +57,7 @@ absl::Status Chats::Join(store::v1::SessionRecord& record, Batch& batch) const {
         Named(spec.chat()), " works in ", workspace.has_worktree_of() ? "a worktree of " : "",
         workspace.directory(), workspace.worktree_of(), ", and so must each of its sessions"));
   }
+  record.mutable_session()->set_chat_id(chat->chat().id());
   if (chat->has_worktree()) *record.mutable_worktree() = chat->worktree();
   return absl::OkStatus();
 }
@@ -103,15 +95,22 @@ absl::StatusOr<v1::Chat> Chats::Close(const std::string& tenant, const std::stri
     return absl::FailedPreconditionError(
         absl::StrCat(Named(name), " has a session that has not ended"));
   }
-  Batch batch;
-  Journal::DeleteChat(*chat, batch);
-  PERCH_RETURN_IF_ERROR(services_.database->Write(batch, Durability::kSynced));
-  LogInfo("chat closed", {{"id", chat->chat().id()}});
-  if (chat->has_worktree()) {
-    services_.results.Post(
-        [&worktrees = services_.worktrees, chat] { RemoveWorktreeIfStored(worktrees, *chat); });
-  }
+  PERCH_RETURN_IF_ERROR(CloseAll({*chat}));
   return chat->chat();
+}
+
+absl::Status Chats::CloseAll(const std::vector<ChatRecord>& chats) {
+  if (chats.empty()) return absl::OkStatus();
+  Batch batch;
+  for (const ChatRecord& chat : chats) Journal::DeleteChat(chat, batch);
+  PERCH_RETURN_IF_ERROR(services_.database->Write(batch, Durability::kSynced));
+  for (const ChatRecord& chat : chats) {
+    LogInfo("chat closed", {{"id", chat.chat().id()}});
+    if (!chat.has_worktree()) continue;
+    services_.results.Post(
+        [&services = services_, chat] { ReleaseWorktree(services, chat).IgnoreError(); });
+  }
+  return absl::OkStatus();
 }
 
 void Chats::CloseIdleChats() {
@@ -119,15 +118,19 @@ void Chats::CloseIdleChats() {
   if (timeout == absl::ZeroDuration()) return;
   // A chat that falls idle from now on cannot expire sooner than this.
   absl::Duration wait = timeout;
+  std::vector<ChatRecord> expired;
   for (const ChatRecord& chat : services_.journal.LoadChats().value_or(std::vector<ChatRecord>())) {
     if (scheduler_.ChatIsBusy(chat.tenant(), chat.chat().name())) continue;
     const absl::Duration left = FromProto(chat.chat().active_time()) + timeout - absl::Now();
     if (left > absl::ZeroDuration()) {
       wait = std::min(wait, left);
-    } else if (!Close(chat.tenant(), chat.chat().name()).ok()) {
-      wait = std::min(wait, absl::Seconds(10));
+    } else {
+      expired.push_back(chat);
     }
   }
+  // A sweep reads every chat, so there must not be one for each expiry.
+  wait = std::max(wait, timeout / 100);
+  if (!CloseAll(expired).ok()) wait = std::min(wait, absl::Seconds(10));
   next_sweep_ = services_.loop.After(wait, [this] { CloseIdleChats(); });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "supervisor/sessions/result.h"
 #include "supervisor/sessions/scheduler.h"
@@ -21,10 +22,14 @@ class Chats {
   absl::Status EndTurn(const Result& result, Batch& batch) const;
 
   absl::StatusOr<v1::Chat> Close(const std::string& tenant, const std::string& name);
-  // Closes the chats that have been idle for too long, now and from now on.
+  // Closes the chats that have been idle for too long, now and from now on, each at most a
+  // hundredth of the timeout late.
   void CloseIdleChats();
 
  private:
+  // With one sync for all of them.
+  absl::Status CloseAll(const std::vector<store::v1::ChatRecord>& chats);
+
   Services& services_;
   const Scheduler& scheduler_;
   Pending next_sweep_;

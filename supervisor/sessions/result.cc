@@ -7,11 +7,14 @@
 #include "artifacts/projection/credentials.h"
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "executors/agents/event_stream.h"
 #include "executors/keeper/leftovers.h"
 #include "supervisor/sessions/sealer.h"
 #include "supervisor/sessions/session_projection.h"
+#include "supervisor/sessions/session_worktree.h"
 #include "supervisor/sessions/usage.h"
+#include "supervisor/workspace/checkout.h"
 
 namespace perch {
 namespace {
@@ -33,6 +36,45 @@ void SetChangedFiles(const std::vector<v1::FileChange>& changes, v1::Session& se
   const size_t listed = std::min(changes.size(), Transcript::kMaxListed);
   session.mutable_changed_files()->Assign(changes.begin(), changes.begin() + listed);
   session.set_changed_file_count(changes.size());
+}
+
+// Agents report absolute paths, with or without links resolved.
+std::vector<v1::FileChange> RelativeTo(const std::string& directory,
+                                       std::vector<v1::FileChange> changes) {
+  const std::string real_directory = RealPath(directory).value_or(directory);
+  for (v1::FileChange& change : changes) {
+    std::optional<absl::string_view> relative = PathWithin(real_directory, change.path());
+    if (!relative) relative = PathWithin(directory, change.path());
+    if (relative && !relative->empty()) change.set_path(std::string(*relative));
+  }
+  return changes;
+}
+
+// The value of the limit that `reason` is a breach of. Empty if there is none.
+std::string BreachedLimit(v1::ExitReason reason, const v1::SessionSpec& spec,
+                          const LimitsConfig& config) {
+  const auto show = [](auto requested, decltype(requested) usual, auto format) {
+    const decltype(requested) none{};
+    const auto value = requested == none ? usual : requested;
+    return value == none ? std::string() : format(value);
+  };
+  const v1::Limits& asked = spec.limits();
+  switch (reason) {
+    case v1::EXIT_REASON_TIMEOUT:
+      return show(FromProto(asked.timeout()),
+                  spec.has_agent() ? config.agent_timeout : config.command_timeout,
+                  absl::FormatDuration);
+    case v1::EXIT_REASON_STALLED:
+      return show(FromProto(asked.stall_timeout()), config.stall_timeout, absl::FormatDuration);
+    case v1::EXIT_REASON_MEMORY_LIMIT:
+      return show(asked.memory_bytes(), config.memory, FormatSize);
+    case v1::EXIT_REASON_PROCESS_LIMIT:
+      return show(asked.processes(), config.processes, [](auto n) { return absl::StrCat(n); });
+    case v1::EXIT_REASON_OUTPUT_LIMIT:
+      return show(asked.output_bytes(), config.output, FormatSize);
+    default:
+      return "";
+  }
 }
 
 // Builds the result of a session that was launched, or may have been.
@@ -97,15 +139,26 @@ class ResultBuilder {
     if (executor.has_wait_status() && WIFSIGNALED(executor.wait_status())) {
       session_.set_signal(WTERMSIG(executor.wait_status()));
     }
-    const Outcome outcome = JudgeExecutor(executor, agent_ ? &transcript_ : nullptr);
+    const Outcome outcome = JudgeStep(executor, agent_ ? &transcript_ : nullptr);
     session_.set_executor_succeeded(outcome.reason == v1::EXIT_REASON_COMPLETED);
     SetOutcome(ending_.exit->has_check() ? JudgeCheck(ending_.exit->check()) : outcome, session_);
+  }
+
+  Outcome JudgeStep(const keeper::v1::StepExit& step, const Transcript* transcript) const {
+    Outcome outcome = JudgeExecutor(step, transcript);
+    const std::string limit =
+        BreachedLimit(outcome.reason, session_.spec(), services_.config.limits);
+    if (limit.empty()) return outcome;
+    // The first clause names the limit. The agent's last fault may follow.
+    outcome.detail.insert(std::min(outcome.detail.find(';'), outcome.detail.size()),
+                          absl::StrCat(" (", limit, ")"));
+    return outcome;
   }
 
   Outcome JudgeCheck(const keeper::v1::StepExit& check) {
     v1::Verification& verification = *session_.mutable_verification();
     if (const std::optional<int> code = ExitCode(check)) verification.set_exit_code(*code);
-    Outcome outcome = JudgeExecutor(check, nullptr);
+    Outcome outcome = JudgeStep(check, nullptr);
     verification.set_passed(outcome.reason == v1::EXIT_REASON_COMPLETED);
     if (verification.passed()) return outcome;
     // A cancel, or the keeper's own end, says nothing about the work.
@@ -122,7 +175,10 @@ class ResultBuilder {
     session_.set_conversation_id(transcript_.conversation_id);
     session_.mutable_denied_tools()->Assign(transcript_.denied_tools.begin(),
                                             transcript_.denied_tools.end());
-    SetChangedFiles(transcript_.changed_files, session_);
+    const std::string directory = result_.record.has_worktree()
+                                      ? services_.worktrees.RootOf(result_.record.worktree())
+                                      : session_.spec().workspace().directory();
+    SetChangedFiles(RelativeTo(directory, transcript_.changed_files), session_);
     if (transcript_.final_message.empty()) return absl::OkStatus();
     PERCH_ASSIGN_OR_RETURN(*session_.mutable_final_message(),
                            sealer_.SealText("final_message", transcript_.final_message));
@@ -141,43 +197,18 @@ class ResultBuilder {
     const UsageByModel usage = OwnUsage(transcript_, earlier, session_.model());
     if (transcript_.usage_is_cumulative) result_.cumulative_usage = transcript_.usage;
     if (agent_) *session_.mutable_usage() = TotalUsage(usage);
+    for (const auto& [model, tokens] : usage) {
+      (*session_.mutable_usage_by_model())[ToValidUtf8(model)] = tokens;
+    }
     *session_.mutable_cost() =
         CostOf(usage, transcript_.turn_ended(), reservation, services_.config.prices);
     return absl::OkStatus();
   }
 
   absl::Status AddWork() {
-    store::v1::WorktreeRecord& record = *result_.record.mutable_worktree();
-    v1::Worktree& worktree = *session_.mutable_worktree();
-    std::optional<std::string> snapshot;
-    if (ending_.exit && ExitCode(ending_.exit->snapshot()) == 0) {
-      PERCH_ASSIGN_OR_RETURN(snapshot, ReadFile(directory_.snapshot_file(), 64 << 20));
-    }
-    const absl::StatusOr<Work> work =
-        services_.worktrees.Collect(record, directory_.path(), std::move(snapshot));
-    if (work.ok()) {
-      PERCH_ASSIGN_OR_RETURN(*worktree.mutable_diff(), sealer_.SealFile("diff", work->diff_file));
-      if (!work->ignored_archive.empty()) {
-        PERCH_ASSIGN_OR_RETURN(*worktree.mutable_ignored_files(),
-                               sealer_.SealFile("ignored", work->ignored_archive));
-      }
-      SetChangedFiles(work->changes, session_);
-      worktree.set_commits_ref(work->commits_ref);
-      worktree.set_kept_because(work->unstored);
-      record.set_stored_tree(work->tree);
-    } else {
-      // A full disk passes, and the diff can be taken then.
-      PERCH_RETURN_IF_ERROR(services_.CheckStore());
-      worktree.set_kept_because(
-          absl::StrCat("no diff could be taken: ", OneLine(work.status().message(), 400)));
-    }
-    record.set_has_unstored_work(!worktree.kept_because().empty());
-    if (!record.has_unstored_work() && !session_.spec().chat().empty()) {
-      worktree.set_kept_because("its chat goes on in it");
-    }
-    worktree.set_base_commit(record.base_commit());
-    worktree.set_directory(
-        worktree.kept_because().empty() ? "" : ToValidUtf8(services_.worktrees.RootOf(record)));
+    PERCH_ASSIGN_OR_RETURN(const auto changes,
+                           StoreWork(services_, ending_.exit, sealer_, result_.record));
+    if (changes) SetChangedFiles(*changes, session_);
     return absl::OkStatus();
   }
 
@@ -198,6 +229,8 @@ absl::StatusOr<Result> BuildResult(const Services& services, SessionRecord recor
   Result result{.record = std::move(record)};
   v1::Session& session = *result.record.mutable_session();
   session.clear_queue_reason();
+  session.clear_wait_detail();
+  session.clear_verifying();
   *session.mutable_end_time() =
       ToProto(ending.exit ? absl::FromUnixMicros(ending.exit->end_unix_micros()) : absl::Now());
   if (ending.exit ? !ending.exit->executor().has_spawn_errno() : ending.lost.has_value()) {
@@ -216,11 +249,9 @@ absl::StatusOr<Result> BuildResult(const Services& services, SessionRecord recor
 
 absl::Status CleanUp(const Services& services, const SessionRecord& record) {
   const v1::Session& session = record.session();
-  // A chat's worktree goes when the chat closes.
-  if (record.has_worktree() && session.spec().chat().empty() &&
-      !record.worktree().has_unstored_work()) {
-    services.worktrees.Remove(record.worktree()).IgnoreError();
-  }
+  const absl::Status released = ReleaseWorktree(services, record);
+  // A session that never launched may be submitted again, and needs a fresh directory for that.
+  if (session.launched()) PERCH_RETURN_IF_ERROR(released);
   // Last, since the directory is what tells the next daemon that there is something to clean up.
   return RemoveTree(services.DirectoryOf(session.id()).path());
 }

@@ -35,7 +35,8 @@ absl::StatusOr<Result> BuildResult(const Services& services, store::v1::SessionR
                                    const Ending& ending);
 
 // Removes the directory and the worktree of a session whose result is written, unless the worktree
-// is still needed. It blocks, and is safe to repeat.
+// is still needed. If the worktree cannot be removed, the directory stays, so that the next daemon
+// tries again. It blocks, and is safe to repeat.
 absl::Status CleanUp(const Services& services, const store::v1::SessionRecord& record);
 
 }  // namespace perch

@@ -23,9 +23,15 @@ std::string CheckoutOf(const std::string& directory) {
   return directory;
 }
 
+std::optional<absl::string_view> PathWithin(absl::string_view directory, absl::string_view path) {
+  absl::ConsumeSuffix(&directory, "/");
+  if (!absl::ConsumePrefix(&path, directory)) return std::nullopt;
+  if (!path.empty() && !absl::ConsumePrefix(&path, "/")) return std::nullopt;
+  return path;
+}
+
 bool CheckoutsOverlap(absl::string_view a, absl::string_view b) {
-  if (a.size() > b.size()) std::swap(a, b);
-  return a == "/" || (absl::ConsumePrefix(&b, a) && (b.empty() || b.front() == '/'));
+  return PathWithin(a, b) || PathWithin(b, a);
 }
 
 }  // namespace perch

@@ -4,14 +4,38 @@
 #include "base/text.h"
 
 namespace perch {
+namespace {
+
+// These override the user's configuration.
+constexpr std::pair<const char*, const char*> kSettings[] = {
+    {"core.hooksPath", "/dev/null"},
+    // Each of these could hide an edit.
+    {"core.fsmonitor", "false"},
+    {"core.ignoreStat", "false"},
+    {"core.trustCtime", "true"},
+    {"core.checkStat", "default"},
+    {"sparse.expectFilesOutsideOfPatterns", "false"},
+    // A new worktree gets a reflog, which every git then appends to, whatever its own setting.
+    {"core.logAllRefUpdates", "true"},
+};
+
+}  // namespace
 
 Git::Git(Environment environment) : environment_(std::move(environment)) {
-  environment_.merge(Environment{{"GIT_TERMINAL_PROMPT", "0"},
-                                 {"GIT_CONFIG_COUNT", "2"},
-                                 {"GIT_CONFIG_KEY_0", "core.hooksPath"},
-                                 {"GIT_CONFIG_VALUE_0", "/dev/null"},
-                                 {"GIT_CONFIG_KEY_1", "core.fsmonitor"},
-                                 {"GIT_CONFIG_VALUE_1", "false"}});
+  environment_["GIT_TERMINAL_PROMPT"] = "0";
+  int count = 0;
+  for (const auto& [key, value] : kSettings) {
+    environment_[absl::StrCat("GIT_CONFIG_KEY_", count)] = key;
+    environment_[absl::StrCat("GIT_CONFIG_VALUE_", count)] = value;
+    ++count;
+  }
+  environment_["GIT_CONFIG_COUNT"] = absl::StrCat(count);
+}
+
+Git Git::BoundTo(const std::string& git_directory) const {
+  Git bound = *this;
+  bound.environment_["GIT_DIR"] = git_directory;
+  return bound;
 }
 
 absl::StatusOr<Program> Git::Prepare(const std::string& directory,

@@ -12,6 +12,9 @@ class Git {
  public:
   explicit Git(Environment environment);
 
+  // A git that uses `git_directory`, wherever it runs.
+  Git BoundTo(const std::string& git_directory) const;
+
   // Any program in `directory`, with the environment that git gets.
   absl::StatusOr<Program> Prepare(const std::string& directory,
                                   std::vector<std::string> argv) const;

@@ -1,34 +1,20 @@
 #include "supervisor/workspace/worktrees.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <mutex>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
+#include "base/sha256.h"
 #include "base/text.h"
+#include "supervisor/workspace/commits.h"
+#include "supervisor/workspace/file_tree.h"
 
 namespace perch {
 namespace {
-
-constexpr uint64_t kMaxIgnoredBytes = 64 << 20;
-constexpr char kIgnoredList[] = "ignored";
-constexpr char kIncomplete[] = "incomplete";
-
-// $1 is the scratch directory. A copy of the index spares git from reading unchanged files, and
-// keeps its time, by which git knows which of them to distrust. The last line is the tree.
-constexpr char kSnapshotScript[] = R"sh(set -e
-export GIT_DIR="$PWD/.git" GIT_WORK_TREE="$PWD"
-rm -f "$1/index" "$1/index.lock" "$1/incomplete"
-cp -p "$(git rev-parse --git-path index)" "$1/index" || true
-export GIT_INDEX_FILE="$1/index"
-git add --all --sparse --ignore-errors || : >"$1/incomplete"
-git ls-files -z --others --ignored --exclude-standard >"$1/ignored"
-git write-tree)sh";
 
 // Adding and removing worktrees reads the records of all the others, and fails on a half-made one.
 std::mutex& RegistryMutex() {
@@ -40,9 +26,41 @@ std::vector<std::string> SplitAtNul(absl::string_view text) {
   return absl::StrSplit(text, '\0', absl::SkipEmpty());
 }
 
-std::string LastLine(absl::string_view text) {
-  text = absl::StripAsciiWhitespace(text);
-  return std::string(text.substr(text.rfind('\n') + 1));
+absl::StatusOr<std::vector<v1::FileChange>> ListChanges(const Git& git, const std::string& records,
+                                                        const std::string& from,
+                                                        const std::string& to) {
+  PERCH_ASSIGN_OR_RETURN(const std::string listing,
+                         git.Run(records, {"diff-tree", "-r", "-z", "--name-status", from, to}));
+  const std::vector<std::string> fields = SplitAtNul(listing);
+  std::vector<v1::FileChange> changes;
+  for (size_t at = 0; at + 1 < fields.size(); at += 2) {
+    v1::FileChange& change = changes.emplace_back();
+    change.set_path(ToValidUtf8(fields[at + 1]));
+    change.set_kind(fields[at] == "A"   ? v1::FILE_CHANGE_KIND_ADDED
+                    : fields[at] == "D" ? v1::FILE_CHANGE_KIND_DELETED
+                                        : v1::FILE_CHANGE_KIND_MODIFIED);
+  }
+  return changes;
+}
+
+// A diff has only the commit id of a submodule or a nested repository, not its files. Names one of
+// them in words, or returns nothing.
+absl::StatusOr<std::string> FindInnerRepository(const Git& git, const std::string& records,
+                                                const std::string& root, const std::string& tree) {
+  if (PathExists(JoinPath(root, ".git/HEAD"))) {
+    return std::string("its .git was replaced by a repository of its own");
+  }
+  PERCH_ASSIGN_OR_RETURN(const std::string folders,
+                         git.Run(records, {"ls-tree", "-r", "-d", "-z", tree}));
+  for (const std::string& entry : SplitAtNul(folders)) {
+    if (!absl::StartsWith(entry, "160000 ")) continue;
+    const std::string path = entry.substr(entry.find('\t') + 1);
+    const auto names = ListDirectory(JoinPath(root, path));
+    if (names.ok() && !names->empty()) {
+      return absl::StrCat(OneLine(path, 200), " is a repository of its own");
+    }
+  }
+  return std::string();
 }
 
 }  // namespace
@@ -75,15 +93,33 @@ std::string Worktrees::RootOf(const Record& worktree) const {
   return JoinPath(directory_, worktree.name());
 }
 
+absl::StatusOr<std::string> Worktrees::RecordsOf(const Record& worktree) const {
+  // The source may itself be a worktree that has been removed since.
+  for (const std::string& checkout : {worktree.repository(), RootOf(worktree)}) {
+    const absl::StatusOr<std::string> common =
+        git_.BoundTo(JoinPath(checkout, ".git"))
+            .Line(checkout, {"rev-parse", "--path-format=absolute", "--git-common-dir"});
+    if (common.ok()) return absl::StrCat(*common, "/worktrees/", worktree.name());
+  }
+  return absl::FailedPreconditionError(
+      absl::StrCat("git finds no repository at ", worktree.repository()));
+}
+
+absl::StatusOr<std::string> Worktrees::ExistingRecordsOf(const Record& worktree) const {
+  PERCH_ASSIGN_OR_RETURN(std::string records, RecordsOf(worktree));
+  if (PathExists(records)) return records;
+  return absl::FailedPreconditionError("the worktree was removed from its repository");
+}
+
 absl::Status Worktrees::Create(const Record& worktree) const {
   const std::string root = RootOf(worktree);
-  PERCH_RETURN_IF_ERROR(RemoveTree(root));
+  // With an interrupted attempt's records in the way, git would give the new ones another name.
+  PERCH_RETURN_IF_ERROR(Remove(worktree));
   {
     const std::lock_guard lock(RegistryMutex());
-    // Forced twice, it also replaces the record that an interrupted attempt left locked.
     PERCH_RETURN_IF_ERROR(
-        git_.Run(worktree.repository(), {"worktree", "add", "--quiet", "--force", "--force",
-                                         "--detach", "--no-checkout", root, worktree.base_commit()})
+        git_.Run(worktree.repository(), {"worktree", "add", "--quiet", "--detach", "--no-checkout",
+                                         root, worktree.base_commit()})
             .status());
   }
   PERCH_RETURN_IF_ERROR(
@@ -94,117 +130,71 @@ absl::Status Worktrees::Create(const Record& worktree) const {
 
 absl::StatusOr<Program> Worktrees::Snapshot(const Record& worktree,
                                             const std::string& scratch) const {
-  return git_.Prepare(RootOf(worktree), {"/bin/sh", "-c", kSnapshotScript, "snapshot", scratch});
+  PERCH_ASSIGN_OR_RETURN(const std::string records, RecordsOf(worktree));
+  return SnapshotProgram(git_.BoundTo(records), RootOf(worktree), scratch);
 }
 
 absl::StatusOr<Work> Worktrees::Collect(const Record& worktree, const std::string& scratch,
                                         std::optional<std::string> snapshot_output) const {
+  const std::string root = RootOf(worktree);
+  if (!snapshot_output && !PathExists(root)) {
+    return absl::FailedPreconditionError("the worktree was deleted while the session ran");
+  }
+  PERCH_ASSIGN_OR_RETURN(const std::string records, ExistingRecordsOf(worktree));
+  const Git git = git_.BoundTo(records);
+  // A chat's next turn, or a person, needs the link.
+  if (const std::string link = JoinPath(root, ".git"); !PathExists(link)) {
+    WriteFile(link, absl::StrCat("gitdir: ", records, "\n")).IgnoreError();
+  }
   if (!snapshot_output) {
-    PERCH_ASSIGN_OR_RETURN(const Program snapshot, Snapshot(worktree, scratch));
+    PERCH_ASSIGN_OR_RETURN(const Program snapshot, SnapshotProgram(git, root, scratch));
     PERCH_ASSIGN_OR_RETURN(snapshot_output, RunTool(snapshot));
   }
-  Work work{.tree = LastLine(*snapshot_output), .diff_file = JoinPath(scratch, "diff")};
-  if (PathExists(JoinPath(scratch, kIncomplete))) work.unstored = "git could not read every file";
+  Work work{.diff_file = JoinPath(scratch, "diff")};
+  PERCH_ASSIGN_OR_RETURN(work.snapshot, ReadSnapshot(scratch, *snapshot_output));
+  const std::string& base = worktree.base_commit();
+  const std::string& tree = work.snapshot.tree;
 
   // Plumbing, so that no diff setting of the user's changes the format.
   PERCH_ASSIGN_OR_RETURN(const UniqueFd diff,
                          OpenFile(work.diff_file, O_WRONLY | O_CREAT | O_TRUNC));
-  PERCH_RETURN_IF_ERROR(git_.Run(RootOf(worktree),
-                                 {"diff-tree", "-r", "--patch", "--binary", "--full-index",
-                                  worktree.base_commit(), work.tree},
-                                 diff.get())
-                            .status());
-  PERCH_RETURN_IF_ERROR(ListChanges(worktree, work));
-  PERCH_RETURN_IF_ERROR(ArchiveIgnored(worktree, scratch, work));
-  PERCH_RETURN_IF_ERROR(KeepCommits(worktree, work));
+  PERCH_RETURN_IF_ERROR(
+      git.Run(records, {"diff-tree", "-r", "--patch", "--binary", "--full-index", base, tree},
+              diff.get())
+          .status());
+  PERCH_ASSIGN_OR_RETURN(work.changes, ListChanges(git, records, base, tree));
+  PERCH_ASSIGN_OR_RETURN(work.unstored, FindInnerRepository(git, records, root, tree));
+  if (work.unstored.empty()) work.unstored = work.snapshot.unstored;
   return work;
 }
 
-absl::Status Worktrees::ListChanges(const Record& worktree, Work& work) const {
-  const std::string root = RootOf(worktree);
-  PERCH_ASSIGN_OR_RETURN(const std::string listing,
-                         git_.Run(root, {"diff-tree", "-r", "-z", "--name-status",
-                                         worktree.base_commit(), work.tree}));
-  const std::vector<std::string> fields = SplitAtNul(listing);
-  for (size_t at = 0; at + 1 < fields.size(); at += 2) {
-    v1::FileChange& change = work.changes.emplace_back();
-    change.set_path(ToValidUtf8(fields[at + 1]));
-    change.set_kind(fields[at] == "A"   ? v1::FILE_CHANGE_KIND_ADDED
-                    : fields[at] == "D" ? v1::FILE_CHANGE_KIND_DELETED
-                                        : v1::FILE_CHANGE_KIND_MODIFIED);
-  }
-
-  // A diff has only the commit id of a submodule or a nested repository, not its files.
-  PERCH_ASSIGN_OR_RETURN(const std::string folders,
-                         git_.Run(root, {"ls-tree", "-r", "-d", "-z", work.tree}));
-  for (const std::string& entry : SplitAtNul(folders)) {
-    if (!absl::StartsWith(entry, "160000 ")) continue;
-    const std::string path = entry.substr(entry.find('\t') + 1);
-    const auto names = ListDirectory(JoinPath(root, path));
-    if (names.ok() && !names->empty()) {
-      work.unstored = absl::StrCat(OneLine(path, 200), " is a repository of its own");
-    }
-  }
-  return absl::OkStatus();
+absl::Status Worktrees::Restore(const Record& worktree, const std::string& scratch,
+                                const TakenSnapshot& snapshot) const {
+  PERCH_ASSIGN_OR_RETURN(const std::string records, ExistingRecordsOf(worktree));
+  return RestoreSnapshot(git_.BoundTo(records), RootOf(worktree), scratch, snapshot.tree);
 }
 
-absl::Status Worktrees::ArchiveIgnored(const Record& worktree, const std::string& scratch,
-                                       Work& work) const {
-  const std::string root = RootOf(worktree);
-  PERCH_ASSIGN_OR_RETURN(const std::string listing,
-                         ReadFile(JoinPath(scratch, kIgnoredList), 256 << 20));
-  std::string present;
-  uint64_t bytes = 0;
-  for (const std::string& path : SplitAtNul(listing)) {
-    struct stat info{};
-    if (lstat(JoinPath(root, path).c_str(), &info) != 0) continue;
-    bytes += info.st_size + 512;
-    // git lists an ignored repository as one directory, of unknown size.
-    if (S_ISDIR(info.st_mode) || bytes > kMaxIgnoredBytes) {
-      work.unstored = "its ignored files exceed 64 MiB or include a repository";
-      return absl::OkStatus();
-    }
-    present.append(path).push_back('\0');
-  }
-  if (present.empty()) return absl::OkStatus();
-
-  work.ignored_archive = JoinPath(scratch, "ignored.tar");
-  PERCH_ASSIGN_OR_RETURN(const Program tar,
-                         git_.Prepare(root, {"tar", "--create", "--force-local", "--null",
-                                             "--files-from=-", "--file", work.ignored_archive}));
-  if (!RunTool(tar, {.input = std::move(present)}).ok()) {
-    work.ignored_archive.clear();
-    work.unstored = "its ignored files could not be archived";
-  }
-  return absl::OkStatus();
+absl::StatusOr<std::string> Worktrees::KeepCommits(const Record& worktree) const {
+  PERCH_ASSIGN_OR_RETURN(const std::string records, RecordsOf(worktree));
+  if (!PathExists(records)) return std::string();
+  return perch::KeepCommits(git_.BoundTo(records), records, worktree);
 }
 
-absl::Status Worktrees::KeepCommits(const Record& worktree, Work& work) const {
+absl::StatusOr<std::string> Worktrees::Fingerprint(const Record& worktree) const {
   const std::string root = RootOf(worktree);
-  const absl::StatusOr<std::string> head = git_.Line(root, {"rev-parse", "--verify", "HEAD"});
-  if (!head.ok() || *head == worktree.base_commit()) return absl::OkStatus();
-  work.commits_ref = absl::StrCat("refs/perch/", worktree.name());
-  return git_.Run(root, {"update-ref", work.commits_ref, *head}).status();
-}
-
-bool Worktrees::ChangedSinceStored(const Record& worktree) const {
-  const std::string scratch = RootOf(worktree) + ".scratch";
-  const absl::StatusOr<std::string> output = [&]() -> absl::StatusOr<std::string> {
-    PERCH_RETURN_IF_ERROR(MakeDirectory(scratch));
-    PERCH_ASSIGN_OR_RETURN(const Program snapshot, Snapshot(worktree, scratch));
-    return RunTool(snapshot);
-  }();
-  RemoveTree(scratch).IgnoreError();
-  return !output.ok() || LastLine(*output) != worktree.stored_tree();
+  PERCH_ASSIGN_OR_RETURN(const std::string records, ExistingRecordsOf(worktree));
+  const Git git = git_.BoundTo(records);
+  PERCH_ASSIGN_OR_RETURN(const std::string commits, VisitedCommits(git, records));
+  PERCH_ASSIGN_OR_RETURN(const std::string staged, git.Run(root, {"ls-files", "-z", "--stage"}));
+  return Sha256Hex(absl::StrCat(DigestOfTree(root), commits, staged));
 }
 
 absl::Status Worktrees::Remove(const Record& worktree) const {
-  const std::string root = RootOf(worktree);
-  PERCH_RETURN_IF_ERROR(RemoveTree(root));
-  // With its files gone this only drops the repository's record of it, if both still exist.
+  const absl::StatusOr<std::string> records = RecordsOf(worktree);
+  PERCH_RETURN_IF_ERROR(ForceRemoveTree(RootOf(worktree)));
+  if (!records.ok()) return absl::OkStatus();
   const std::lock_guard lock(RegistryMutex());
-  git_.Run(worktree.repository(), {"worktree", "remove", "--force", "--force", root}).IgnoreError();
-  return absl::OkStatus();
+  return RemoveTree(*records);
 }
 
 }  // namespace perch

@@ -7,19 +7,16 @@
 #include "perch/store/v1/records.pb.h"
 #include "perch/v1/event.pb.h"
 #include "supervisor/workspace/git.h"
+#include "supervisor/workspace/snapshot.h"
 
 namespace perch {
 
 // What was done in a worktree.
 struct Work {
-  // The git tree of its files.
-  std::string tree;
+  TakenSnapshot snapshot;
   std::vector<v1::FileChange> changes;
-  // Files in the scratch directory. The second is empty if nothing is ignored.
+  // In the scratch directory.
   std::string diff_file;
-  std::string ignored_archive;
-  // Set if the executor made commits.
-  std::string commits_ref;
   // What none of the above holds. Empty if the worktree can be removed with no loss.
   std::string unstored;
 };
@@ -50,15 +47,22 @@ class Worktrees {
   // `snapshot_output` is from an earlier run of the snapshot. Without it, one is taken now.
   absl::StatusOr<Work> Collect(const Record& worktree, const std::string& scratch,
                                std::optional<std::string> snapshot_output) const;
+  // Undoes what has happened since `snapshot` to the files that are not ignored.
+  absl::Status Restore(const Record& worktree, const std::string& scratch,
+                       const TakenSnapshot& snapshot) const;
+  // Keeps every commit made in it reachable, even if its files are gone. Returns a ref to them, or
+  // nothing if there are none.
+  absl::StatusOr<std::string> KeepCommits(const Record& worktree) const;
 
-  // Whether its files differ from `stored_tree`, or that cannot be told.
-  bool ChangedSinceStored(const Record& worktree) const;
+  // Changes with its files, ignored or not, with what is staged, and with its commits.
+  absl::StatusOr<std::string> Fingerprint(const Record& worktree) const;
   absl::Status Remove(const Record& worktree) const;
 
  private:
-  absl::Status ListChanges(const Record& worktree, Work& work) const;
-  absl::Status ArchiveIgnored(const Record& worktree, const std::string& scratch, Work& work) const;
-  absl::Status KeepCommits(const Record& worktree, Work& work) const;
+  // The repository's directory for the worktree, which holds its HEAD and index. It may be gone.
+  absl::StatusOr<std::string> RecordsOf(const Record& worktree) const;
+  // FAILED_PRECONDITION if it is gone.
+  absl::StatusOr<std::string> ExistingRecordsOf(const Record& worktree) const;
 
   std::string directory_;
   Git git_;

@@ -1,12 +1,13 @@
 """Worktrees, shared checkouts, checks and chats."""
 
 import io
+import os
 import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
-from harness import AGENTS, gate, kill_and_wait, outcome, read_pid, script, tokens, wait_until
+from harness import AGENTS, BIN, gate, kill_and_wait, outcome, read_pid, script, tokens, wait_until
 
 COMMIT = "git -c user.name=test -c user.email=test@example.com commit -q"
 
@@ -21,14 +22,27 @@ def shell(perch, command, stdin=None):
 def repo(perch):
     shell(
         perch,
-        "git init -q . && mkdir src && echo old > src/a && echo gone > b && echo '*.log' > .gitignore"
-        f" && git add . && {COMMIT} -m first",
+        "git init -q . && mkdir src && echo old > src/a && echo gone > b"
+        f" && echo '*.log' > .gitignore && git add . && {COMMIT} -m first",
     )
     return perch
 
 
 def changes(session):
     return {change["path"]: change["kind"].split("_")[-1] for change in session["changed_files"]}
+
+
+def ignored_files(perch, session):
+    with tarfile.open(fileobj=io.BytesIO(perch.cat(session["worktree"]["ignored_files"]))) as tar:
+        return {name: tar.extractfile(name).read() for name in tar.getnames()}
+
+
+def await_clean_up(perch, session):
+    wait_until(lambda: not (perch.home / "sessions" / session["id"]).exists(), "the clean-up")
+
+
+def await_log(perch, text):
+    wait_until(lambda: text in (perch.home / "daemon.log").read_text(), f"{text} in the log")
 
 
 def await_no_worktree(perch):
@@ -52,8 +66,7 @@ def test_a_worktree_gives_a_diff_that_git_applies(repo):
     assert (repo.work / "src/link").read_text() == "new\n"
     assert (repo.work / "src/ü x.bin").read_bytes() == b"\0\1\377"
     assert not (repo.work / "b").exists()
-    with tarfile.open(fileobj=io.BytesIO(repo.cat(session["worktree"]["ignored_files"]))) as tar:
-        assert tar.extractfile("src/x.log").read() == b"note\n"
+    assert ignored_files(repo, session) == {"src/x.log": b"note\n"}
     await_no_worktree(repo)
 
 
@@ -83,7 +96,8 @@ def test_an_agents_commits_are_in_the_diff_and_stay_reachable(repo):
     [
         "git init -q inner && echo mine > inner/file",
         f"git init -q inner && cd inner && echo mine > file && {COMMIT} --allow-empty -m x",
-        "mkdir inner && echo mine > inner/file && rm .git",
+        "mkdir inner && echo mine > inner/file && rm .git && git init -q",
+        "mkdir inner && echo mine > inner/file && git init -q other.log",
         "mkdir inner && echo mine > inner/file && truncate -s 100M big.log",
     ],
 )
@@ -93,6 +107,109 @@ def test_a_worktree_with_work_that_is_not_stored_is_kept(repo, work):
 
     assert worktree["kept_because"]
     assert (Path(worktree["directory"]) / "inner/file").read_text() == "mine\n"
+
+
+@pytest.mark.parametrize(
+    "leave",
+    ["git checkout -q --detach HEAD~1", "git reset -q --hard HEAD~1", "git switch -q --orphan o"],
+)
+def test_commits_that_an_agent_left_behind_stay_reachable(repo, leave):
+    shell(repo, "git config core.logAllRefUpdates false")
+    commit = f"{COMMIT} --allow-empty -m"
+    session = repo.sh(f"{commit} one; {commit} two --amend; {leave}", "--worktree")
+    await_no_worktree(repo)
+
+    kept = shell(repo, "git log --format=%s --glob=refs/perch")
+    assert sorted(kept.split()) == ["first", "one", "two"]
+    assert session["worktree"]["commits_ref"] in shell(repo, "git for-each-ref refs/perch").split()
+
+
+def test_a_session_that_changes_nothing_leaves_no_ref_and_a_diff_that_applies(repo):
+    worktree = repo.sh("true", "--worktree")["worktree"]
+
+    assert worktree["commits_ref"] == shell(repo, "git for-each-ref refs/perch") == ""
+    shell(repo, "git apply --allow-empty", stdin=repo.cat(worktree["diff"]))
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        "git update-index --assume-unchanged src/a b",
+        "git update-index --skip-worktree src/a b",
+        "git config core.ignoreStat true; touch src/a b; git update-index --really-refresh",
+    ],
+)
+def test_edits_that_the_index_hides_are_in_the_diff(repo, hide):
+    session = repo.sh(f"{hide}; echo new > src/a; rm b", "--worktree")
+    assert changes(session) == {"b": "DELETED", "src/a": "MODIFIED"}
+
+
+def test_files_outside_a_sparse_checkout_count_only_if_they_are_written(repo):
+    shell(repo, "git sparse-checkout set --no-cone /.gitignore")
+    assert changes(repo.sh("echo new > b", "--worktree")) == {"b": "MODIFIED"}
+
+
+@pytest.mark.parametrize("check", [[], ["--verify", "true"]])
+def test_an_agent_that_deletes_dot_git_still_gets_its_diff(repo, check):
+    session = repo.sh("echo new > c; rm .git", "--worktree", *check)
+
+    assert (changes(session), session["worktree"]["kept_because"]) == ({"c": "ADDED"}, "")
+    await_no_worktree(repo)
+
+
+@pytest.mark.parametrize("check", [[], ["--verify", "true"]])
+def test_a_deleted_worktree_is_reported_and_its_commits_are_kept(repo, check):
+    work = f'{COMMIT} --allow-empty -m mine; rm -r "$PWD"'
+    worktree = repo.sh(work, "--worktree", *check)["worktree"]
+    await_no_worktree(repo)
+
+    assert "the worktree was deleted" in worktree["kept_because"]
+    assert worktree["directory"] == ""
+    assert shell(repo, f"git log -1 --format=%s {worktree['commits_ref']}") == "mine\n"
+
+
+@pytest.fixture
+def unprivileged(repo):
+    """Starts a daemon that file permissions bind, even if the tests run as root."""
+    drop = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    subprocess.run([*drop, BIN / "perch", "status"], env=repo.env, check=True, stdout=-1)
+    return repo
+
+
+def test_a_worktree_with_read_only_directories_is_removed(unprivileged):
+    unprivileged.sh("mkdir -p cache/mod; echo x > cache/mod/f; chmod -R a-w cache", "--worktree")
+    await_no_worktree(unprivileged)
+
+
+def test_the_next_daemon_removes_a_worktree_that_this_one_could_not(unprivileged):
+    session = unprivileged.sh("chmod a-w ..", "--worktree")
+    await_log(unprivileged, "worktree not removed")
+    unprivileged.kill_daemon()
+    (unprivileged.home / "worktrees").chmod(0o700)
+    unprivileged.ok("status")
+
+    await_clean_up(unprivileged, session)
+    await_no_worktree(unprivileged)
+
+
+def test_a_worktree_is_kept_for_a_session_that_works_inside_it(repo):
+    work = f"{gate(repo.root / 'go')}; echo late > c"
+    parent = repo.sh(f'{BIN}/perch run --detach --cwd src -- sh -c "{work}"', "--worktree")
+    await_clean_up(repo, parent)
+    (worker,) = {session["id"] for session in repo.json("ls")["sessions"]} - {parent["id"]}
+    (repo.root / "go").touch()
+
+    assert worker in parent["worktree"]["kept_because"]
+    assert outcome(repo.wait(worker))[0] == "SUCCEEDED"
+    assert (Path(parent["worktree"]["directory"]) / "src/c").read_text() == "late\n"
+
+
+def test_changed_files_are_relative_to_the_workspace(perch):
+    (perch.root / "link").symlink_to(perch.work)
+    outside = str(perch.root / "work.txt")
+    steps = [{"write": {"path": path, "content": "x"}} for path in (f"{perch.work}/a", outside)]
+    session = perch.run("--cwd", str(perch.root / "link"), script(*steps))
+    assert set(changes(session)) == {"a", outside}
 
 
 def test_a_lost_session_still_has_its_diff(repo):
@@ -141,6 +258,34 @@ def test_a_check_sees_the_work_and_adds_nothing_to_the_diff(repo):
     assert changes(session) == {"c": "ADDED"}
 
 
+def test_ignored_files_that_a_check_deletes_are_stored(repo):
+    session = repo.sh("echo note > x.log", "--worktree", "--verify", "rm x.log; touch built.log")
+    assert ignored_files(repo, session) == {"x.log": b"note\n"}
+
+
+def test_an_edit_between_a_check_and_its_result_is_kept(repo):
+    check = f"echo $$ > {repo.root}/pid; {gate(repo.root / 'go')}"
+    session = repo.start("--chat", "c", "--worktree", "--verify", check, "Hello")
+    read_pid(repo.root / "pid")
+    repo.kill_daemon()
+    (repo.root / "go").touch()
+    wait_until(lambda: not repo.keepers(session), "the end of the keeper")
+    (root,) = (repo.home / "worktrees").iterdir()
+    ended = (repo.home / "sessions" / session / "exit").stat().st_mtime
+    # File times come from a coarse clock.
+    wait_until(lambda: (root / "mine").touch() or (root / "mine").stat().st_mtime > ended + 0.05)
+
+    assert "after the check" in repo.wait(session)["worktree"]["kept_because"]
+    assert (root / "mine").exists()
+
+
+def test_a_breached_limit_is_stated_with_its_value(perch):
+    perch.configure({"limits": {"output": "1KiB"}})
+    assert "(1.0 KiB)" in perch.sh("yes")["exit_detail"]
+    assert "timeout (100ms)" in perch.sh("sleep 600", "--timeout", "100ms")["exit_detail"]
+    assert "(1.0 KiB)" in perch.sh("true", "--verify", "yes")["exit_detail"]
+
+
 def test_a_check_does_not_run_after_an_agent_that_only_exited_with_zero(perch):
     session = perch.run("--verify", "touch ran", script({"exit": 0}))
 
@@ -170,6 +315,8 @@ def test_a_chat_continues_its_conversation_and_counts_usage_per_session(perch, a
 
     assert first["conversation_id"] in perch.launches()[1]["argv"]
     assert first["conversation_id"] == second["conversation_id"] != fresh["conversation_id"]
+    assert first["chat_id"] == second["chat_id"] != fresh["chat_id"]
+    assert list(second["usage_by_model"].values()) == [second["usage"]]
     assert [tokens(session) for session in (first, second, fresh)] == [
         [10, 0, 0, 100],
         [10, 0, 0, 8],
@@ -199,6 +346,27 @@ def test_an_idle_chat_closes(perch):
     assert perch.run("--chat", "c", "Hello")["conversation_id"] != first["conversation_id"]
 
 
+def test_chats_that_expire_together_all_close(perch):
+    for name in "abc":
+        perch.run("--chat", name, "Hello")
+    perch.configure({"chats": {"idle_timeout": "1ms"}})
+    perch.kill_daemon()
+    wait_until(lambda: not perch.json("chat", "ls")["chats"])
+
+
+def test_what_a_check_builds_is_not_in_the_next_turn_and_keeps_no_worktree(repo):
+    chat = ["--chat", "c", "--worktree", "--verify", "touch built x.log; echo check > one; rm b"]
+    repo.run(*chat, script({"run": "echo 1 > one"}))
+    second = repo.run(*chat, script({"run": "cp one two"}))
+    root = Path(second["worktree"]["directory"])
+
+    assert changes(second) == {"one": "ADDED", "two": "ADDED"}
+    assert (root / "two").read_text() == "1\n"
+    shell(repo, f"git -C {root} status")
+    repo.ok("chat", "close", "c")
+    await_no_worktree(repo)
+
+
 def test_a_chat_keeps_one_worktree_until_it_closes(repo):
     repo.run("--chat", "c", "--worktree", script({"run": "echo 1 > one"}))
     second = repo.run("--chat", "c", "--worktree", script({"run": "cp one two"}))
@@ -208,11 +376,15 @@ def test_a_chat_keeps_one_worktree_until_it_closes(repo):
     await_no_worktree(repo)
 
 
-def test_closing_a_chat_keeps_what_a_person_changed_in_its_worktree(repo):
-    session = repo.run("--chat", "c", "--worktree", "Hello")
-    mine = Path(session["worktree"]["directory"]) / "mine"
-    mine.write_text("by hand")
+@pytest.mark.parametrize(
+    "by_hand",
+    ["echo x > mine", "echo x > mine.log", "echo 2 > x.log", f"{COMMIT} --allow-empty -m mine"],
+)
+def test_closing_a_chat_keeps_what_a_person_changed_in_its_worktree(repo, by_hand):
+    session = repo.run("--chat", "c", "--worktree", script({"run": "echo 1 > x.log"}))
+    root = Path(session["worktree"]["directory"])
+    shell(repo, f"cd {root} && {by_hand}")
     repo.ok("chat", "close", "c")
 
-    wait_until(lambda: "worktree kept" in (repo.home / "daemon.log").read_text())
-    assert mine.exists()
+    await_log(repo, "worktree kept")
+    assert (root / "x.log").exists()
