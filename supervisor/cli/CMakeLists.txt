@@ -1,9 +1,9 @@
 perch_library(perch_cli
   SOURCES arguments.cc cancel_on_interrupt.cc client.cc console.cc daemon_process.cc flags.cc
-          format.cc progress.cc render.cc run_request.cc text_filter.cc values.cc
+          format.cc progress.cc render.cc render_event.cc run_request.cc text_filter.cc values.cc
           commands/artifacts.cc commands/chats.cc commands/daemon.cc commands/list.cc
           commands/run.cc commands/sessions.cc
-  DEPENDS perch_base perch_grpc perch_hash perch_policy Threads::Threads)
+  DEPENDS perch_agent_events perch_base perch_grpc perch_hash perch_policy Threads::Threads)
 perch_precompile(perch_cli)
 target_include_directories(perch_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 set_source_files_properties(flags.cc PROPERTIES

@@ -15,14 +15,17 @@ struct Arguments {
   // Each flag, followed by its value if it takes one.
   std::vector<std::string> flags;
   Operands operands;
+  // A word such as "--model=x is ignored", if one was taken for a flag.
+  std::string doubtful_flag;
 };
 
 // "perch queue drain".
 std::string FullName(const std::vector<const Command*>& path);
 
 // A flag is one word that starts with a dash or two and a letter, with or without "=VALUE". A
-// command's flags hold for its subcommands too. INVALID_ARGUMENT names an unknown flag or command,
-// with the nearest known one, or an argument that is not UTF-8.
+// command's flags hold for its subcommands too. "--timeout=5 is ignored", whose value cannot be the
+// flag's, is the prompt if no other is given. INVALID_ARGUMENT names an unknown flag or command,
+// with a known one if that is close, or an argument that is not UTF-8.
 absl::StatusOr<Arguments> SplitArguments(const Command& root,
                                          const std::vector<std::string>& words);
 

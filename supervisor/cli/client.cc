@@ -31,6 +31,7 @@ constexpr int kMaxResponseBytes = 64 << 20;
 // How long whoever stopped the daemon gets to start the next one.
 constexpr absl::Duration kRestartPatience = absl::Seconds(1);
 constexpr absl::Duration kRetryPause = absl::Milliseconds(10);
+constexpr absl::Duration kPeekTimeout = absl::Seconds(5);
 // A call that stood this long made progress, since a wait hears nothing until its end.
 constexpr absl::Duration kHealthyCall = absl::Seconds(5);
 // Giving up takes both this many failures in a row and this long without progress.
@@ -130,6 +131,15 @@ class Client::Connection {
       }
       return Sessions(channel_).WaitSession(&context, request, &response);
     }));
+    return response;
+  }
+
+  v1::GetStatusResponse PeekAtStatus() {
+    if (!OpenChannel().ok()) return {};
+    grpc::ClientContext context;
+    context.set_deadline(absl::ToChronoTime(absl::Now() + kPeekTimeout));
+    v1::GetStatusResponse response;
+    if (!Daemon(channel_).GetStatus(&context, {}, &response).ok()) return {};
     return response;
   }
 
@@ -239,6 +249,8 @@ absl::Status Client::Stream(v1::ReadArtifactRequest request,
   };
   return connection_->Stream<Artifacts>(&Artifacts::ReadArtifact, request, advance);
 }
+
+v1::GetStatusResponse Client::PeekAtStatus() { return connection_->PeekAtStatus(); }
 
 absl::StatusOr<v1::ShutdownResponse> Client::Shutdown() { return connection_->Shutdown(); }
 

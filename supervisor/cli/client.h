@@ -45,6 +45,8 @@ class Client {
   absl::Status Stream(v1::ReadArtifactRequest request,
                       const Receiver<v1::ReadArtifactResponse>& receive);
 
+  // Starts no daemon and is not repeated. Empty if the daemon does not answer soon.
+  v1::GetStatusResponse PeekAtStatus();
   // Starts no daemon and is not repeated. The response is empty if the daemon did not answer.
   absl::StatusOr<v1::ShutdownResponse> Shutdown();
 

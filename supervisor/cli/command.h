@@ -45,6 +45,8 @@ struct Command {
   std::string usage;
   size_t min_operands = 0;
   size_t max_operands = 0;
+  // Its operands are a prompt or a command line, and so may look like flags.
+  bool takes_prompt = false;
   std::vector<Flag> flags;
   std::vector<std::string> examples;
   // A command has either `subcommands` or `run`.

@@ -2,6 +2,8 @@
 
 #include <google/protobuf/util/json_util.h>
 #include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "absl/strings/str_cat.h"
@@ -22,6 +24,18 @@ Console::Console(int fd, const Environment& environment)
     : fd_(fd),
       terminal_(isatty(fd) == 1),
       style_{.coloured = terminal_ && AllowsColour(environment)} {}
+
+size_t Console::columns() const {
+  winsize size{};
+  return terminal_ && ioctl(fd_, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+bool Console::SharesTerminalWith(const Console& other) const {
+  struct stat ours{};
+  struct stat theirs{};
+  return terminal_ && other.terminal_ && fstat(fd_, &ours) == 0 && fstat(other.fd_, &theirs) == 0 &&
+         ours.st_rdev == theirs.st_rdev;
+}
 
 absl::Status Console::Write(absl::string_view text) {
   if (!text.empty()) mid_line_ = text.back() != '\n';
@@ -68,6 +82,10 @@ void Console::EndLine() {
 
 void Console::Note(absl::string_view message) {
   Line(absl::StrCat("perch: ", OneLine(message, kMaxNoteBytes)));
+}
+
+void Console::Warn(const google::protobuf::RepeatedPtrField<std::string>& warnings) {
+  for (const std::string& warning : warnings) Note("warning: " + warning);
 }
 
 }  // namespace perch

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <google/protobuf/message.h>
+#include <google/protobuf/repeated_field.h>
 
 #include <atomic>
 
@@ -19,6 +20,9 @@ class Console {
 
   Style style() const { return style_; }
   bool closed() const { return closed_; }
+  // The terminal's width. 0 for anything else, or if it is not known.
+  size_t columns() const;
+  bool SharesTerminalWith(const Console& other) const;
 
   // For text that is safe to show.
   absl::Status Write(absl::string_view text);
@@ -34,6 +38,8 @@ class Console {
   void EndLine();
   // The line "perch: `message`", where `message` may hold any bytes.
   void Note(absl::string_view message);
+  // A note for each of a response's warnings.
+  void Warn(const google::protobuf::RepeatedPtrField<std::string>& warnings);
 
  private:
   const int fd_;

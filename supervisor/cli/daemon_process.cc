@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
@@ -23,8 +24,11 @@ namespace perch {
 namespace {
 
 constexpr absl::Duration kPollInterval = absl::Milliseconds(2);
+constexpr absl::Duration kMaxPollInterval = absl::Milliseconds(100);
 constexpr absl::Duration kRespawnPause = absl::Milliseconds(50);
-constexpr absl::Duration kTimeout = absl::Minutes(1);
+constexpr absl::Duration kMaxRespawnPause = absl::Seconds(5);
+constexpr absl::Duration kStartTimeout = absl::Seconds(30);
+constexpr absl::Duration kExitTimeout = absl::Minutes(1);
 constexpr int kMaxKilledStarts = 20;
 constexpr size_t kMaxReportBytes = 4096;
 
@@ -94,25 +98,40 @@ class Child {
   Pipe pipe_;
 };
 
+absl::Status StartTimedOut(const Home& home) {
+  std::string cause = absl::StrCat("nothing listens on ", home.socket(), " after ",
+                                   absl::FormatDuration(kStartTimeout));
+  const absl::StatusOr<UniqueFd> lock = OpenFile(home.lock_file(), O_RDONLY);
+  if (lock.ok() && !TryLock(lock->get()).value_or(true)) {
+    absl::StrAppend(&cause, ", yet a process holds ", home.lock_file(),
+                    ", such as a daemon that is stuck or still starting");
+  }
+  return absl::UnavailableError(absl::StrCat(cause, "; see ", home.log_file()));
+}
+
 // Polls until a daemon listens, which gives true, or until `give_up` holds.
 template <typename Condition>
 absl::StatusOr<bool> AwaitListener(const Home& home, absl::Time deadline, Condition give_up) {
+  const absl::Time start = absl::Now();
   while (true) {
     PERCH_ASSIGN_OR_RETURN(const std::optional<pid_t> daemon, FindDaemon(home));
     if (daemon.has_value()) return true;
     if (give_up()) return false;
-    if (absl::Now() > deadline) {
-      return absl::UnavailableError(absl::StrCat("nothing listens on ", home.socket(), " after ",
-                                                 absl::FormatDuration(kTimeout), "; see ",
-                                                 home.log_file()));
-    }
-    absl::SleepFor(kPollInterval);
+    if (absl::Now() > deadline) return StartTimedOut(home);
+    absl::SleepFor(std::clamp((absl::Now() - start) / 10, kPollInterval, kMaxPollInterval));
   }
+}
+
+absl::StatusOr<bool> ListensWithin(const Home& home, absl::Duration patience,
+                                   absl::Time deadline = absl::InfiniteFuture()) {
+  const absl::Time until = absl::Now() + patience;
+  return AwaitListener(home, deadline, [until] { return absl::Now() >= until; });
 }
 
 absl::Status StartDaemon(const Home& home, absl::Time deadline) {
   bool use_log = true;
   int killed = 0;
+  absl::Duration pause = kRespawnPause;
   while (true) {
     Child child;
     PERCH_RETURN_IF_ERROR(child.Start(home, use_log));
@@ -134,11 +153,11 @@ absl::Status StartDaemon(const Home& home, absl::Time deadline) {
         return absl::UnavailableError(absl::StrCat("it exited with code ", WEXITSTATUS(*ended)));
       }
     }
-    // The daemon that holds the home is starting, or on its way out.
-    const absl::Time again = absl::Now() + kRespawnPause;
-    const auto paused = [again] { return absl::Now() >= again; };
-    PERCH_ASSIGN_OR_RETURN(const bool other, AwaitListener(home, deadline, paused));
+    // The daemon that holds the home is starting, on its way out, or stuck.
+    PERCH_ASSIGN_OR_RETURN(const bool other, ListensWithin(home, pause, deadline));
     if (other) return absl::OkStatus();
+    const bool lost = WIFEXITED(*ended) && WEXITSTATUS(*ended) != 0;
+    pause = lost ? std::min(2 * pause, kMaxRespawnPause) : kRespawnPause;
   }
 }
 
@@ -148,11 +167,28 @@ absl::Status StartInTurn(const Home& home) {
   const absl::StatusOr<UniqueFd> lock =
       OpenFile(JoinPath(home.directory, "start.lock"), O_RDWR | O_CREAT);
   const auto our_turn = [&lock] { return !lock.ok() || TryLock(lock->get()).value_or(true); };
-  const absl::Time deadline = absl::Now() + kTimeout;
+  const absl::Time deadline = absl::Now() + kStartTimeout;
   PERCH_ASSIGN_OR_RETURN(const bool listening, AwaitListener(home, deadline, our_turn));
   // The previous holder may have succeeded just before it let go.
   if (listening || FindDaemon(home).value_or(std::nullopt).has_value()) return absl::OkStatus();
   return StartDaemon(home, deadline);
+}
+
+bool RunsInSessionOf(const Home& home) {
+  const std::string id = ValueOf(CurrentEnvironment(), kSessionIdVariable);
+  const bool is_name = !id.empty() && id[0] != '.' && !absl::StrContains(id, '/');
+  return is_name && PathExists(JoinPath(home.sessions(), id));
+}
+
+// A session's keeper kills all that the session started. For a daemon, that would include the
+// keepers of other sessions.
+absl::Status AwaitStartFromOutside(const Home& home) {
+  PERCH_ASSIGN_OR_RETURN(const bool listening, ListensWithin(home, kStartTimeout));
+  if (listening) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat(
+      "no daemon has listened on ", home.socket(), " for ", absl::FormatDuration(kStartTimeout),
+      ", and one started inside a session would be killed when that ends; run `perch status` "
+      "outside the session to start one"));
 }
 
 }  // namespace
@@ -175,25 +211,24 @@ absl::StatusOr<std::optional<pid_t>> FindDaemon(const Home& home) {
 }
 
 absl::Status EnsureDaemon(const Home& home, absl::Duration patience) {
-  const absl::Time until = absl::Now() + patience;
-  const auto waited = [until] { return absl::Now() >= until; };
-  PERCH_ASSIGN_OR_RETURN(const bool listening, AwaitListener(home, absl::InfiniteFuture(), waited));
+  if (RunsInSessionOf(home)) return AwaitStartFromOutside(home);
+  PERCH_ASSIGN_OR_RETURN(const bool listening, ListensWithin(home, patience));
   return listening ? absl::OkStatus() : WithContext("cannot start the daemon", StartInTurn(home));
 }
 
 absl::Status AwaitDaemonExit(const Home& home, pid_t pid) {
   // Its exit releases its lock. Probing the lock instead would make a starting daemon refuse.
   if (pid != 0) {
-    if (AwaitExit(pid, kTimeout)) return absl::OkStatus();
+    if (AwaitExit(pid, kExitTimeout)) return absl::OkStatus();
   } else {
-    for (const absl::Time deadline = absl::Now() + kTimeout; absl::Now() < deadline;) {
+    for (const absl::Time deadline = absl::Now() + kExitTimeout; absl::Now() < deadline;) {
       PERCH_ASSIGN_OR_RETURN(const std::optional<pid_t> daemon, FindDaemon(home));
       if (daemon != pid) return absl::OkStatus();
       absl::SleepFor(kPollInterval);
     }
   }
   return absl::DeadlineExceededError(
-      absl::StrCat("the daemon still runs after ", absl::FormatDuration(kTimeout)));
+      absl::StrCat("the daemon still runs after ", absl::FormatDuration(kExitTimeout)));
 }
 
 }  // namespace perch

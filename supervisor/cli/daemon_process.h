@@ -15,7 +15,8 @@ namespace perch {
 absl::StatusOr<std::optional<pid_t>> FindDaemon(const Home& home);
 
 // Returns once a daemon listens in `home`. Starts one if none has appeared after `patience`. Any
-// number of processes may race here. If the daemon cannot start, the error has its words.
+// number of processes may race here. If the daemon cannot start, the error has its words. Inside
+// a session of `home` it starts none, and only waits a while.
 absl::Status EnsureDaemon(const Home& home, absl::Duration patience);
 
 // Returns once the daemon that FindDaemon called `pid` is gone.

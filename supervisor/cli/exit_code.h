@@ -8,7 +8,7 @@ enum class ExitCode {
   kNotSucceeded = 1,
   // INVALID_ARGUMENT, whether the CLI or the daemon found it.
   kUsage = 2,
-  // Any other error.
+  // Any other error, such as a valid request that names no session.
   kError = 3,
   // `wait --timeout` gave up on a session that has not ended.
   kStillRunning = 4,

@@ -17,6 +17,20 @@ size_t CountCharacters(absl::string_view text) {
   return std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xc0) != 0x80; });
 }
 
+// Takes every character from U+3000 on for two columns wide, as most are.
+std::string CutToWidth(const std::string& text, size_t max_width) {
+  size_t width = 0;
+  size_t kept = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto byte = static_cast<uint8_t>(text[at]);
+    if ((byte & 0xc0) == 0x80) continue;
+    if (width < max_width) kept = at;
+    width += byte >= 0xe3 ? 2 : 1;
+  }
+  if (width <= max_width) return text;
+  return max_width == 0 ? "" : text.substr(0, kept) + "…";
+}
+
 }  // namespace
 
 std::string Style::Paint(Colour colour, absl::string_view text) const {
@@ -45,11 +59,17 @@ std::string FormatElapsed(absl::Duration elapsed) {
 }
 
 std::string FormatUsd(double usd) {
-  return absl::StrFormat("$%.*f", usd > 0 && usd < 1 ? 4 : 2, usd);
+  std::string text = absl::StrFormat("$%.*f", usd > 0 && usd < 1 ? 4 : 2, usd);
+  while (text.size() - text.find('.') > 3 && text.back() == '0') text.pop_back();
+  return text;
 }
 
 std::string Counted(uint64_t count, absl::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string Paragraph(absl::string_view bytes) {
+  return std::string(absl::StripTrailingAsciiWhitespace(StripControlCodes(bytes)));
 }
 
 void Table::AddRow(std::vector<Cell> cells) {
@@ -68,7 +88,7 @@ void Table::AddField(std::string name, std::string value) {
   if (!value.empty()) AddRow({{std::move(name), Colour::kDim}, {std::move(value)}});
 }
 
-std::string Table::Render(Style style) const {
+std::string Table::Render(Style style, size_t max_width) const {
   std::vector<size_t> widths;
   for (const std::vector<Cell>& row : rows_) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -79,8 +99,11 @@ std::string Table::Render(Style style) const {
   std::string text;
   for (const std::vector<Cell>& row : rows_) {
     size_t padding = 0;
+    size_t room = max_width;
     for (size_t column = 0; column < row.size(); ++column) {
-      const Cell& cell = row[column];
+      Cell cell = row[column];
+      if (max_width != 0 && column + 1 == row.size()) cell.text = CutToWidth(cell.text, room);
+      room -= std::min(room, widths[column] + 2);
       if (!cell.text.empty()) {
         text.append(std::exchange(padding, 0), ' ');
         text += style.Paint(cell.colour, cell.text);

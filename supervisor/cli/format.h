@@ -31,10 +31,13 @@ std::string EnumWords(Enum value) {
 
 // "40ms", "3.2s", "5m07s", "2h05m", "3d04h".
 std::string FormatElapsed(absl::Duration elapsed);
-// "$1.50", and "$0.0042" below a dollar.
+// "$1.50", "$0.50", and below a dollar up to four places: "$0.0042".
 std::string FormatUsd(double usd);
 // "1 session", "2 sessions".
 std::string Counted(uint64_t count, absl::string_view noun);
+
+// `bytes` as safe text, without blank space at its end.
+std::string Paragraph(absl::string_view bytes);
 
 // Aligned columns. Cells may hold any bytes, and are shown as one line of text.
 class Table {
@@ -48,7 +51,8 @@ class Table {
   void AddHeader(const std::vector<std::string>& names);
   // A row of a name and a value, or none if the value is empty.
   void AddField(std::string name, std::string value);
-  std::string Render(Style style) const;
+  // Unless `max_width` is 0, the last cell of a row is cut to fit it.
+  std::string Render(Style style, size_t max_width = 0) const;
 
  private:
   std::vector<std::vector<Cell>> rows_;

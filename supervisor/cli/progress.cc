@@ -22,6 +22,7 @@ void Progress::Show(const v1::Event& event) {
     console_.Write(filter.Push(event.output().data())).IgnoreError();
     return;
   }
+  if (echoes_.IsEcho(event)) return;
   const std::string line = RenderEventBriefly(event, console_.style());
   if (!line.empty()) console_.Line(line);
 }

@@ -4,6 +4,7 @@
 
 #include "perch/v1/session_service.pb.h"
 #include "supervisor/cli/console.h"
+#include "supervisor/cli/render_event.h"
 #include "supervisor/cli/text_filter.h"
 
 namespace perch {
@@ -24,6 +25,7 @@ class Progress {
   Console& console_;
   TextFilter stdout_;
   TextFilter stderr_;
+  ErrorEchoes echoes_;
   std::string last_state_;
 };
 

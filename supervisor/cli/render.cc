@@ -7,16 +7,15 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "base/proto_time.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "supervisor/cli/render_event.h"
 
 namespace perch {
 namespace {
 
 constexpr size_t kShortIdLength = 8;
-constexpr size_t kBriefBytes = 120;
 constexpr size_t kTitleBytes = 60;
 constexpr int kMaxFilesInResult = 20;
 
@@ -60,11 +59,6 @@ std::string WaitsFor(v1::QueueReason reason) {
   }
 }
 
-// Safe text without blank space at its end.
-std::string Paragraph(absl::string_view bytes) {
-  return std::string(absl::StripTrailingAsciiWhitespace(StripControlCodes(bytes)));
-}
-
 std::string ExecutorOf(const v1::Session& session) {
   return session.spec().has_command() ? "command" : session.spec().agent().name();
 }
@@ -84,23 +78,18 @@ std::string Describe(const v1::ArtifactRef& artifact) {
   return absl::StrCat(artifact.ref(), " (", FormatSize(artifact.size()), ")");
 }
 
-std::string Describe(const v1::Usage& usage) {
-  if (usage.basis() == v1::USAGE_BASIS_UNSPECIFIED) return "unknown";
-  return absl::StrCat(usage.input_tokens(), " input, ", usage.cache_read_tokens(), " cache read, ",
-                      usage.cache_write_tokens(), " cache write, ", usage.output_tokens(),
-                      " output tokens (", EnumWords(usage.basis()), ")");
-}
-
-std::string Describe(const v1::Cost& cost) {
+// What the budget was charged for an unknown cost is left out, as it would read as money spent.
+std::string CostOf(const v1::Session& session) {
+  const v1::Cost& cost = session.cost();
   if (cost.has_usd()) return FormatUsd(cost.usd());
   if (cost.basis() == v1::COST_BASIS_UNSPECIFIED) return "";
-  return absl::StrCat("unknown (", EnumWords(cost.basis()), "); the budget was charged ",
-                      FormatUsd(cost.charged_usd()));
-}
-
-std::string Describe(const v1::FileChange& change) {
-  if (change.kind() == v1::FILE_CHANGE_KIND_UNSPECIFIED) return change.path();
-  return absl::StrCat(change.path(), " (", EnumWords(change.kind()), ")");
+  if (cost.basis() != v1::COST_BASIS_UNPRICED_MODEL) return "unknown";
+  if (session.model().empty()) {
+    return R"(the model has no price; give --model NAME, and add [prices."NAME"] to config.toml)";
+  }
+  return absl::StrCat("the model has no price; add [prices.\"",
+                      session.usage_by_model_size() > 1 ? "MODEL" : session.model(),
+                      "\"] to config.toml");
 }
 
 std::string Describe(const v1::Verification& check) {
@@ -115,7 +104,7 @@ std::string Describe(const v1::Verification& check) {
 void AddChangedFiles(const v1::Session& session, int limit, Table& table) {
   const int shown = std::min(session.changed_files_size(), limit);
   for (int index = 0; index < shown; ++index) {
-    table.AddField(index == 0 ? "changed" : "", Describe(session.changed_files(index)));
+    table.AddField(index == 0 ? "changed" : "", RenderFileChange(session.changed_files(index)));
   }
   const int64_t more =
       std::max<int64_t>(session.changed_file_count(), session.changed_files_size()) - shown;
@@ -124,8 +113,8 @@ void AddChangedFiles(const v1::Session& session, int limit, Table& table) {
 
 void AddResult(const v1::Session& session, int max_files, Table& table) {
   const bool agent_ran = session.spec().has_agent() && session.launched() && HasEnded(session);
-  if (session.has_usage() || agent_ran) table.AddField("usage", Describe(session.usage()));
-  table.AddField("cost", Describe(session.cost()));
+  if (session.has_usage() || agent_ran) table.AddField("usage", RenderUsage(session.usage()));
+  table.AddField("cost", CostOf(session));
   if (session.path_reason() == v1::PATH_REASON_PROXY_UNAVAILABLE) {
     table.AddField("fallback",
                    absl::StrCat("ran ", EnumWords(session.path()), ", since ",
@@ -179,44 +168,29 @@ std::string Compose(const v1::Session& session, const Table& fields, Style style
   return text + fields.Render(style);
 }
 
-// An event as a tag and the bytes that go with it.
-struct EventText {
-  std::string tag;
-  Colour colour = Colour::kDim;
-  std::string body;
-};
-
-EventText TextOf(const v1::Event& event) {
-  switch (event.kind_case()) {
-    case v1::Event::kMessage:
-      return {"agent", Colour::kCyan, event.message().text()};
-    case v1::Event::kToolCall: {
-      const v1::ToolCall& call = event.tool_call();
-      const std::string& input = call.command().empty() ? call.input_json() : call.command();
-      return {"tool", Colour::kYellow, absl::StrCat(call.tool(), " ", input)};
-    }
-    case v1::Event::kToolResult:
-      if (!event.tool_result().failed())
-        return {"done", Colour::kDim, event.tool_result().output()};
-      return {"failed", Colour::kRed, event.tool_result().output()};
-    case v1::Event::kFileChange:
-      return {"file", Colour::kGreen, Describe(event.file_change())};
-    case v1::Event::kUsage:
-      return {"usage", Colour::kDim,
-              Describe(event.usage().usage()) + (event.usage().cumulative() ? " so far" : "")};
-    case v1::Event::kError:
-      return {"error", Colour::kRed, event.error().message()};
-    default:
-      return {};
-  }
+// Empty where the state, the exit code or the signal says as much.
+std::string ExitReasonWords(const v1::Session& session) {
+  const v1::ExitReason reason = session.exit_reason();
+  const bool implied = reason == v1::EXIT_REASON_COMPLETED || reason == v1::EXIT_REASON_CANCELLED ||
+                       (reason == v1::EXIT_REASON_NON_ZERO_EXIT && session.exit_code() != 0) ||
+                       (reason == v1::EXIT_REASON_SIGNAL && session.has_signal());
+  return implied ? "" : EnumWords(reason);
 }
 
-constexpr size_t kTagWidth = 7;
+std::vector<std::string> NotesOnEnd(const v1::Session& session) {
+  return {ExitReasonWords(session),
+          session.exit_code() != 0 ? absl::StrCat("exit code ", session.exit_code()) : "",
+          session.has_signal() ? absl::StrCat("signal ", session.signal()) : "",
+          session.has_end_time() ? RunTime(session, FromProto(session.end_time())) : ""};
+}
 
-std::string Tagged(const EventText& text, absl::string_view safe_body, Style style) {
-  if (text.tag.empty()) return "";
-  const std::string padding(safe_body.empty() ? 0 : kTagWidth - text.tag.size(), ' ');
-  return absl::StrCat(style.Paint(text.colour, text.tag), padding, safe_body);
+std::vector<std::string> NotesOnWait(const v1::Session& session) {
+  if (session.cancel_requested()) return {"cancel requested"};
+  const bool queued = session.state() == v1::SESSION_STATE_QUEUED &&
+                      session.queue_reason() != v1::QUEUE_REASON_UNSPECIFIED;
+  return {queued ? WaitsFor(session.queue_reason()) : "",
+          session.verifying() ? "the check is running" : "",
+          OneLine(session.wait_detail(), std::string::npos)};
 }
 
 }  // namespace
@@ -224,22 +198,12 @@ std::string Tagged(const EventText& text, absl::string_view safe_body, Style sty
 bool HasEnded(const v1::Session& session) { return session.state() >= v1::SESSION_STATE_SUCCEEDED; }
 
 std::string RenderState(const v1::Session& session, Style style) {
-  std::vector<std::string> notes;
-  if (HasEnded(session)) {
-    notes.push_back(EnumWords(session.exit_reason()));
-    if (session.exit_code() != 0) notes.push_back(absl::StrCat("exit code ", session.exit_code()));
-    if (session.has_signal()) notes.push_back(absl::StrCat("signal ", session.signal()));
-    if (session.has_start_time() && session.has_end_time()) {
-      notes.push_back(RunTime(session, FromProto(session.end_time())));
-    }
-  } else if (session.cancel_requested()) {
-    notes.emplace_back("cancel requested");
-  } else if (session.state() == v1::SESSION_STATE_QUEUED &&
-             session.queue_reason() != v1::QUEUE_REASON_UNSPECIFIED) {
-    notes.push_back(WaitsFor(session.queue_reason()));
-  }
+  const bool ended = HasEnded(session);
+  std::vector<std::string> notes = ended ? NotesOnEnd(session) : NotesOnWait(session);
+  std::erase(notes, "");
   const std::string state = style.Paint(ColourOf(session.state()), StateName(session.state()));
-  return notes.empty() ? state : absl::StrCat(state, " (", absl::StrJoin(notes, ", "), ")");
+  return notes.empty() ? state
+                       : absl::StrCat(state, " (", absl::StrJoin(notes, ended ? ", " : "; "), ")");
 }
 
 std::string RenderResult(const v1::Session& session, Style style) {
@@ -257,21 +221,8 @@ std::string RenderDetails(const v1::Session& session, Style style) {
   return Compose(session, fields, style);
 }
 
-std::string RenderEventBriefly(const v1::Event& event, Style style) {
-  const EventText text = TextOf(event);
-  return Tagged(text, OneLine(text.body, kBriefBytes), style);
-}
-
-std::string RenderEvent(const v1::Event& event, Style style) {
-  const EventText text = TextOf(event);
-  // Indented, so that an agent's text cannot pass for an event of its own.
-  const std::string next_line = "\n" + std::string(kTagWidth, ' ');
-  std::string body = absl::StrReplaceAll(Paragraph(text.body), {{"\n", next_line}});
-  if (event.truncated()) body += " [cut; --raw has every byte]";
-  return Tagged(text, body, style);
-}
-
-std::string RenderSessions(const v1::ListSessionsResponse& list, absl::Time now, Style style) {
+std::string RenderSessions(const v1::ListSessionsResponse& list, absl::Time now, Style style,
+                           size_t max_width) {
   Table table;
   table.AddHeader({"ID", "STATE", "REASON", "AGENT", "AGE", "TIME", "TITLE"});
   for (const v1::Session& session : list.sessions()) {
@@ -289,7 +240,7 @@ std::string RenderSessions(const v1::ListSessionsResponse& list, absl::Time now,
                   {RunTime(session, now)},
                   {OneLine(session.title(), kTitleBytes)}});
   }
-  return table.Render(style);
+  return table.Render(style, max_width);
 }
 
 std::string RenderChats(const v1::ListChatsResponse& list, absl::Time now, Style style) {

@@ -19,12 +19,9 @@ std::string RenderResult(const v1::Session& session, Style style);
 // The result, and what was asked for and when.
 std::string RenderDetails(const v1::Session& session, Style style);
 
-// One short line without a line feed. Empty for output, and for what is not worth a line.
-std::string RenderEventBriefly(const v1::Event& event, Style style);
-// The same with messages and tool output in full, on as many lines as they need.
-std::string RenderEvent(const v1::Event& event, Style style);
-
-std::string RenderSessions(const v1::ListSessionsResponse& list, absl::Time now, Style style);
+// Titles are cut so that rows fit `max_width`, unless that is 0.
+std::string RenderSessions(const v1::ListSessionsResponse& list, absl::Time now, Style style,
+                           size_t max_width = 0);
 std::string RenderChats(const v1::ListChatsResponse& list, absl::Time now, Style style);
 // One line without a line feed.
 std::string RenderQueue(const v1::QueueStatus& queue);

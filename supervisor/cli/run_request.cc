@@ -101,6 +101,9 @@ absl::Status SetWorkspace(const RunFlags& flags, v1::Workspace& workspace) {
   PERCH_ASSIGN_OR_RETURN(
       const std::string directory,
       FromFlag(flags.cwd ? "--cwd" : "the current directory", RealPath(flags.cwd.value_or("."))));
+  if (flags.cwd && !PathExists(directory + "/")) {
+    return absl::InvalidArgumentError(absl::StrCat("--cwd: ", *flags.cwd, " is not a directory"));
+  }
   PERCH_RETURN_IF_ERROR(CheckText(absl::StrCat("the directory name ", directory), directory));
   if (flags.worktree) {
     workspace.set_worktree_of(directory);

@@ -16,6 +16,7 @@ constexpr absl::Duration kDrainPollInterval = absl::Milliseconds(100);
 absl::StatusOr<ExitCode> ShowStatus(Context& context) {
   PERCH_ASSIGN_OR_RETURN(const auto status,
                          context.client.Call(context.NewRequest<v1::GetStatusRequest>()));
+  context.err.Warn(status.warnings());
   return context.Print(status, RenderStatus(status, absl::Now(), context.out.style()));
 }
 
@@ -45,6 +46,8 @@ absl::StatusOr<ExitCode> SetMode(v1::QueueMode mode, bool wait, Context& context
 absl::StatusOr<ExitCode> Stop(Context& context) {
   PERCH_ASSIGN_OR_RETURN(const std::optional<pid_t> pid, FindDaemon(context.home));
   if (!pid) return context.Print(v1::ShutdownResponse(), "no daemon is running\n");
+  // One may say that the next daemon will not start.
+  context.err.Warn(context.client.PeekAtStatus().warnings());
   PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Shutdown());
   PERCH_RETURN_IF_ERROR(AwaitDaemonExit(context.home, *pid));
   std::string text = "stopped the daemon";

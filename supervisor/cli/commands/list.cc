@@ -67,9 +67,9 @@ absl::StatusOr<ExitCode> List(const ListFlags& flags, Context& context) {
   } while (!request.page_token().empty() && list.sessions_size() < limit);
   list.set_next_page_token(request.page_token());
 
-  PERCH_ASSIGN_OR_RETURN(
-      const ExitCode code,
-      context.Print(list, RenderSessions(list, absl::Now(), context.out.style())));
+  PERCH_ASSIGN_OR_RETURN(const ExitCode code,
+                         context.Print(list, RenderSessions(list, absl::Now(), context.out.style(),
+                                                            context.out.columns())));
   if (!context.json && !context.out.closed() && !list.next_page_token().empty()) {
     context.err.Note("for older sessions, add --all or --page-token " + list.next_page_token());
   }

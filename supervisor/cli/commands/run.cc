@@ -1,3 +1,5 @@
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <memory>
@@ -46,10 +48,38 @@ absl::StatusOr<ExitCode> PrintAccepted(Context& context, const v1::Session& sess
                        failed ? ExitCode::kNotSucceeded : ExitCode::kOk);
 }
 
+// Progress has a command's whole output, and not its check's.
+void DropWhatProgressShowed(v1::Session& session) {
+  if (!session.spec().has_command()) return;
+  const bool check_failed = session.has_verification() && !session.verification().passed();
+  std::string& text = *session.mutable_projection()->mutable_text();
+  text.erase(0, check_failed ? text.find("[check]\n") : std::string::npos);
+}
+
+// Whether the session did not succeed, and its key will never run it again.
+bool NeedsNewKey(const v1::Session& session) {
+  return HasEnded(session) && session.state() != v1::SESSION_STATE_SUCCEEDED &&
+         (session.launched() || session.state() == v1::SESSION_STATE_CANCELLED);
+}
+
+// Never blocks, and reads nothing. What was typed ahead at a terminal is meant for the shell.
+bool StdinHasData() {
+  int bytes = 0;
+  return isatty(STDIN_FILENO) == 0 && ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes != 0;
+}
+
+// Reading it means setting it, so call this before any thread starts.
+mode_t CurrentUmask() {
+  const mode_t mask = umask(0);
+  umask(mask);
+  return mask;
+}
+
 absl::StatusOr<ExitCode> Run(const RunFlags& flags, Context& context) {
   auto request = context.NewRequest<v1::StartSessionRequest>();
   PERCH_ASSIGN_OR_RETURN(*request.mutable_spec(), MakeSpec(flags, context.operands, STDIN_FILENO));
   *request.mutable_environment() = ToRequestEnvironment(CurrentEnvironment());
+  request.mutable_environment()->set_umask(CurrentUmask());
   request.set_key(flags.key ? *flags.key : RandomId());
 
   // Up to here nothing was sent, so a signal may simply end the process.
@@ -59,6 +89,14 @@ absl::StatusOr<ExitCode> Run(const RunFlags& flags, Context& context) {
   PERCH_ASSIGN_OR_RETURN(const auto started, context.client.Call(request));
   v1::Session session = started.session();
   interrupts.SetSession(session.id());
+  context.err.Warn(started.warnings());
+  // This late, a writer that started together with us has had time to write.
+  if (StdinHasData()) {
+    context.err.Note(request.spec().has_command() ? "warning: stdin is not passed to the command; "
+                                                    "give it a file, as in sh -c 'CMD < FILE'"
+                                                  : "warning: stdin is not passed to the agent; "
+                                                    "give - as the prompt to read that from stdin");
+  }
 
   // An attempt whose answer was lost may have created the session that the next one found.
   const bool ours = started.created() || !flags.key ||
@@ -67,15 +105,23 @@ absl::StatusOr<ExitCode> Run(const RunFlags& flags, Context& context) {
     context.err.Note(absl::StrCat("the key ", Quoted(request.key()), " already names session ",
                                   session.id(), "; nothing was launched"));
   }
-  if (flags.detach && !interrupts.interrupted()) return PrintAccepted(context, session);
-
-  if (!HasEnded(session)) {
+  const bool detach = flags.detach && !interrupts.interrupted();
+  if (!detach && !HasEnded(session)) {
     const absl::StatusOr<v1::Session> ended =
         flags.quiet ? AwaitEnd(context, session.id()) : Follow(context, session);
     PERCH_RETURN_IF_ERROR(WithContext("session " + session.id(), ended.status()));
     session = *ended;
+    if (!flags.quiet && !context.json && context.out.SharesTerminalWith(context.err)) {
+      DropWhatProgressShowed(session);
+    }
   }
-  return PrintOutcome(context, session);
+  PERCH_ASSIGN_OR_RETURN(const ExitCode code,
+                         detach ? PrintAccepted(context, session) : PrintOutcome(context, session));
+  if (!ours && NeedsNewKey(session)) {
+    context.err.Note(
+        "this is the result that the key already had; running again needs a new --key");
+  }
+  return code;
 }
 
 std::vector<Flag> FlagsOf(RunFlags& run) {
@@ -119,6 +165,7 @@ Command RunCommand() {
       .usage = "(PROMPT | - | -- COMMAND...)",
       .min_operands = 1,
       .max_operands = Command::kAny,
+      .takes_prompt = true,
       .flags = FlagsOf(*flags),
       .examples = {"perch run --agent codex --key fix-42 \"Fix the failing test\"",
                    "perch run --worktree --verify \"make test\" - < task.md",

@@ -7,18 +7,27 @@
 #include "base/units.h"
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/render.h"
+#include "supervisor/cli/render_event.h"
 
 namespace perch {
 namespace {
 
-struct LogsFlags {
+// The flags of these commands. Each has `key`, and some of the others.
+struct SessionFlags {
+  FlagValue key;
+  FlagValue timeout;
   bool follow = false;
   bool raw = false;
+  bool detach = false;
 };
 
-absl::StatusOr<ExitCode> Show(const FlagValue& key, Context& context) {
+Flag KeyFlag(SessionFlags& flags) {
+  return {"--key", "KEY", "Find the session by its idempotency key", &flags.key};
+}
+
+absl::StatusOr<v1::GetSessionRequest> NameSession(const FlagValue& key, const Context& context) {
   if (key.has_value() != context.operands.words.empty()) {
-    return absl::InvalidArgumentError("`perch show` needs either an ID or --key");
+    return absl::InvalidArgumentError("name the session by either an ID or --key");
   }
   auto request = context.NewRequest<v1::GetSessionRequest>();
   if (key) {
@@ -26,41 +35,56 @@ absl::StatusOr<ExitCode> Show(const FlagValue& key, Context& context) {
   } else {
     request.set_id(context.operands.words[0]);
   }
+  return request;
+}
+
+absl::StatusOr<std::string> SessionId(const FlagValue& key, Context& context) {
+  PERCH_ASSIGN_OR_RETURN(const auto request, NameSession(key, context));
+  if (!key) return request.id();
+  PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Call(request));
+  return response.session().id();
+}
+
+absl::StatusOr<ExitCode> Show(const SessionFlags& flags, Context& context) {
+  PERCH_ASSIGN_OR_RETURN(const auto request, NameSession(flags.key, context));
   PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Call(request));
   return context.Print(response.session(), RenderDetails(response.session(), context.out.style()));
 }
 
-absl::StatusOr<ExitCode> Wait(const FlagValue& timeout, Context& context) {
+absl::StatusOr<ExitCode> Wait(const SessionFlags& flags, Context& context) {
   auto request = context.NewRequest<v1::WaitSessionRequest>();
-  request.set_id(context.operands.words[0]);
-  if (timeout) {
-    const absl::StatusOr<absl::Duration> duration = ParseDuration(*timeout);
+  if (flags.timeout) {
+    const absl::StatusOr<absl::Duration> duration = ParseDuration(*flags.timeout);
     PERCH_RETURN_IF_ERROR(WithContext("--timeout", duration.status()));
     *request.mutable_timeout() = ToProto(*duration);
   }
+  PERCH_ASSIGN_OR_RETURN(*request.mutable_id(), SessionId(flags.key, context));
   PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Call(request));
   return PrintOutcome(context, response.session());
 }
 
-absl::Status PrintStep(const v1::WatchSessionResponse& step, Context& context) {
+absl::Status PrintStep(const v1::WatchSessionResponse& step, ErrorEchoes& echoes,
+                       Context& context) {
   if (context.json) return context.out.WriteJson(step);
   if (step.event().has_output()) {
     const v1::Output& output = step.event().output();
     Console& console = output.stream() == v1::OUTPUT_STREAM_STDERR ? context.err : context.out;
     return console.WriteBytes(output.data());
   }
+  if (echoes.IsEcho(step.event())) return absl::OkStatus();
   const std::string text = RenderEvent(step.event(), context.out.style());
   return text.empty() ? absl::OkStatus() : context.out.Write(text + "\n");
 }
 
-absl::StatusOr<ExitCode> Logs(const LogsFlags& flags, Context& context) {
+absl::StatusOr<ExitCode> Logs(const SessionFlags& flags, Context& context) {
   auto request = context.NewRequest<v1::WatchSessionRequest>();
-  request.set_id(context.operands.words[0]);
+  PERCH_ASSIGN_OR_RETURN(*request.mutable_id(), SessionId(flags.key, context));
   request.set_raw(flags.raw);
   request.set_no_follow(!flags.follow);
+  ErrorEchoes echoes;
   PERCH_RETURN_IF_ERROR(context.client.Stream(
-      request, [&context](const v1::WatchSessionResponse& step) -> absl::StatusOr<bool> {
-        PERCH_RETURN_IF_ERROR(PrintStep(step, context));
+      request, [&](const v1::WatchSessionResponse& step) -> absl::StatusOr<bool> {
+        PERCH_RETURN_IF_ERROR(PrintStep(step, echoes, context));
         return !context.out.closed();
       }));
   PERCH_RETURN_IF_ERROR(context.out.FinishBytes());
@@ -68,12 +92,12 @@ absl::StatusOr<ExitCode> Logs(const LogsFlags& flags, Context& context) {
   return ExitCode::kOk;
 }
 
-absl::StatusOr<ExitCode> Cancel(bool detach, Context& context) {
+absl::StatusOr<ExitCode> Cancel(const SessionFlags& flags, Context& context) {
   auto request = context.NewRequest<v1::CancelSessionRequest>();
-  request.set_id(context.operands.words[0]);
+  PERCH_ASSIGN_OR_RETURN(*request.mutable_id(), SessionId(flags.key, context));
   PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Call(request));
   v1::Session session = response.session();
-  if (!detach && !HasEnded(session)) {
+  if (!flags.detach && !HasEnded(session)) {
     PERCH_ASSIGN_OR_RETURN(session, AwaitEnd(context, session.id()));
   }
   return context.Print(session, RenderResult(session, context.out.style()));
@@ -95,42 +119,42 @@ absl::StatusOr<ExitCode> PrintOutcome(Context& context, const v1::Session& sessi
 }
 
 Command ShowCommand() {
-  const auto key = std::make_shared<FlagValue>();
+  const auto flags = std::make_shared<SessionFlags>();
   return {
       .name = "show",
       .summary = "Print a session as it is now",
       .usage = "(ID | --key KEY)",
       .max_operands = 1,
-      .flags = {{"--key", "KEY", "Find the session by its idempotency key", key.get()}},
+      .flags = {KeyFlag(*flags)},
       .examples = {"perch show 4k7q", "perch show --key fix-42 --json"},
-      .run = [key](Context& context) { return Show(*key, context); },
+      .run = [flags](Context& context) { return Show(*flags, context); },
   };
 }
 
 Command WaitCommand() {
-  const auto timeout = std::make_shared<FlagValue>();
+  const auto flags = std::make_shared<SessionFlags>();
   return {
       .name = "wait",
       .summary = "Wait for a session to end, and print its result",
-      .usage = "ID",
-      .min_operands = 1,
+      .usage = "(ID | --key KEY)",
       .max_operands = 1,
-      .flags = {{"--timeout", "TIME", "Stop waiting and exit 4; the session goes on",
-                 timeout.get()}},
-      .examples = {"perch wait 4k7q && git push", "perch wait 4k7q --timeout 30s"},
-      .run = [timeout](Context& context) { return Wait(*timeout, context); },
+      .flags = {KeyFlag(*flags),
+                {"--timeout", "TIME", "Stop waiting and exit 4; the session goes on",
+                 &flags->timeout}},
+      .examples = {"perch wait 4k7q && git push", "perch wait --key fix-42 --timeout 30s"},
+      .run = [flags](Context& context) { return Wait(*flags, context); },
   };
 }
 
 Command LogsCommand() {
-  const auto flags = std::make_shared<LogsFlags>();
+  const auto flags = std::make_shared<SessionFlags>();
   return {
       .name = "logs",
       .summary = "Print an agent's events or a command's output",
-      .usage = "ID",
-      .min_operands = 1,
+      .usage = "(ID | --key KEY)",
       .max_operands = 1,
-      .flags = {{"-f,--follow", "", "Go on until the session has ended", &flags->follow},
+      .flags = {KeyFlag(*flags),
+                {"-f,--follow", "", "Go on until the session has ended", &flags->follow},
                 {"--raw", "", "Print an agent's own bytes, not its events", &flags->raw}},
       .examples = {"perch logs -f 4k7q", "perch logs --raw 4k7q > stream.jsonl"},
       .run = [flags](Context& context) { return Logs(*flags, context); },
@@ -138,16 +162,16 @@ Command LogsCommand() {
 }
 
 Command CancelCommand() {
-  const auto detach = std::make_shared<bool>();
+  const auto flags = std::make_shared<SessionFlags>();
   return {
       .name = "cancel",
       .summary = "Stop a session, and print its result",
-      .usage = "ID",
-      .min_operands = 1,
+      .usage = "(ID | --key KEY)",
       .max_operands = 1,
-      .flags = {{"--detach", "", "Return without waiting for the session to end", detach.get()}},
-      .examples = {"perch cancel 4k7q"},
-      .run = [detach](Context& context) { return Cancel(*detach, context); },
+      .flags = {KeyFlag(*flags),
+                {"--detach", "", "Return without waiting for the session to end", &flags->detach}},
+      .examples = {"perch cancel 4k7q", "perch cancel --key fix-42"},
+      .run = [flags](Context& context) { return Cancel(*flags, context); },
   };
 }
 

@@ -31,7 +31,27 @@ constexpr const char* kHelp =
 The script is a JSON list of steps, such as [{"run": "ls"}, {"say": "Done."}].
 It comes from the file named by PERCH_FAKE_SCRIPT, or else from the prompt. Any
 other prompt gets a short, successful run. PERCH_FAKE_RECORD names a file that
-receives one JSON line per launch. The steps are listed in docs/testing.md.
+receives one JSON line per launch.
+
+Steps:
+  {"say": "TEXT"}               A message; the last one is the final message
+  {"run": "COMMAND"}            A tool call that runs a shell command
+  {"write": {"path": "P", "content": "TEXT"}}
+                                Write a file and report the change
+  {"deny": "COMMAND"}           A shell call that is refused
+  {"usage": {"input_tokens": 1}}
+                                Add usage; also cache_read_tokens,
+                                cache_write_tokens and output_tokens
+  {"fail": "auth"}              Or no_credentials, rate_limit or provider
+  {"sleep": 0.5}                Wait that many seconds
+  {"hang": true}                Wait for a signal
+  {"crash": "SIGSEGV"}          Die by that signal
+  {"exit": 3}                   Exit with that code and no final event
+  {"finish": true}              Print the final event now
+  {"flood": 5000000}            Print that many bytes of messages
+  {"fork": {"mode": "setsid"}}  Leave a process behind; or plain or double
+  {"raw": "LINE"}               Print the line as it is
+  {"record": "P"}               Append the launch to a file, as a JSON line
 )";
 
 std::string Variable(const char* name) {

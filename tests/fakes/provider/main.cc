@@ -17,6 +17,20 @@
 namespace perch::fakes {
 namespace {
 
+constexpr const char* kReplyHelp =
+    R"(Each request that offers tools takes the next reply, and the last one repeats.
+A reply is an object with text, shell, tool or status, and any of the others:
+  "text": "Done."                 The assistant's text, or an error's message
+  "shell": "COMMAND"              A call of the asking CLI's shell tool
+  "tool": "NAME", "input": {}     A call of any tool
+  "status": 429                   An HTTP error
+  "headers": {"retry-after": 1}   More response headers
+  "cut": "clean"                  End early; "drop" closes the connection
+  "stop": "max_tokens"            The stop reason
+  "delay": 2.5                    Seconds to wait before answering
+  "usage": {"input_tokens": 1}    Also cache_read_tokens, cache_write_tokens
+                                  and output_tokens)";
+
 absl::Status Run(const std::string& script_path, uint16_t port, const Provider::Options& options) {
   absl::StatusOr<std::vector<Reply>> replies = LoadReplies(script_path);
   if (!replies.ok()) return replies.status();
@@ -44,9 +58,9 @@ int main(int argc, char** argv) {
 
   CLI::App app(
       "Serves scripted Anthropic Messages and OpenAI Responses replies on "
-      "loopback.\nThe first line on stdout is its URL. The replies are listed "
-      "in docs/testing.md.",
+      "loopback.\nThe first line on stdout is its URL.",
       "perch-fake-provider");
+  app.footer(perch::fakes::kReplyHelp);
   app.add_option("--script", script_path, "A file with a JSON list of replies")->required();
   app.add_option("--port", port, "The port; 0, the default, picks a free one");
   app.add_option("--log", options.log_path, "Append a JSON line per request, without credentials");

@@ -23,6 +23,7 @@ class CommandLineTest : public testing::Test {
   bool json_ = false;
   FlagValue tenant_;
   FlagValue agent_;
+  FlagValue timeout_;
   std::vector<std::string> arguments_;
   const Command root_ = {
       .name = "perch",
@@ -31,8 +32,10 @@ class CommandLineTest : public testing::Test {
                        .usage = "PROMPT",
                        .min_operands = 1,
                        .max_operands = 3,
+                       .takes_prompt = true,
                        .flags = {{"--agent", "NAME", "Which one", &agent_},
-                                 {"--agent-arg", "ARG", "", &arguments_}},
+                                 {"--agent-arg", "ARG", "", &arguments_},
+                                 {"--timeout", "TIME", "", &timeout_}},
                        .examples = {"perch run hello"}},
                       {.name = "queue", .subcommands = {{.name = "pause"}, {.name = "drain"}}}},
   };
@@ -50,6 +53,26 @@ TEST_F(CommandLineTest, AMistypedNameGetsTheNearestMatch) {
   EXPECT_THAT(ErrorOf({"run", "--agnet", "codex", "hi"}), HasSubstr("did you mean --agent?"));
   EXPECT_THAT(ErrorOf({"run", "--agnet=codex", "hi"}), HasSubstr("did you mean --agent?"));
   EXPECT_THAT(ErrorOf({"queue", "drian"}), HasSubstr("did you mean drain?"));
+}
+
+TEST_F(CommandLineTest, OnlyACloseNameIsSuggested) {
+  EXPECT_THAT(ErrorOf({"run", "--time", "1s", "hi"}), HasSubstr("did you mean --timeout?"));
+  EXPECT_THAT(ErrorOf({"run", "hi", "-JSON"}), HasSubstr("did you mean --json?"));
+  EXPECT_EQ(ErrorOf({"doctor"}), "unknown command \"doctor\"; the commands are run, queue");
+  EXPECT_THAT(ErrorOf({"run", "--knowledge", "x"}), HasSubstr("; see `perch run --help`"));
+  EXPECT_THAT(ErrorOf({"run", "-x"}), HasSubstr("; see `perch run --help`"));
+  EXPECT_THAT(ErrorOf({"run", "make", "-j4"}), HasSubstr("put -- first"));
+}
+
+TEST_F(CommandLineTest, AFlagWithAnImpossibleValueIsThePromptIfThereIsNoOther) {
+  EXPECT_THAT(Parse({"run", "--timeout=5 is ignored", "--agent=codex"}).operands.words,
+              ElementsAre("--timeout=5 is ignored"));
+  EXPECT_EQ(timeout_, std::nullopt);
+  EXPECT_EQ(agent_, "codex");
+
+  EXPECT_THAT(Parse({"run", "--timeout=5 minutes", "hi"}).operands.words, ElementsAre("hi"));
+  EXPECT_EQ(timeout_, "5 minutes");
+  EXPECT_THAT(ErrorOf({"run", "--agent-arg=x is ignored"}), HasSubstr("give it on stdin"));
 }
 
 TEST_F(CommandLineTest, GlobalFlagsWorkOnEitherSideOfTheCommand) {

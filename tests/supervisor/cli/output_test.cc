@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "supervisor/cli/console.h"
 #include "supervisor/cli/render.h"
+#include "supervisor/cli/render_event.h"
 #include "supervisor/cli/text_filter.h"
 
 namespace perch {
@@ -65,7 +66,7 @@ TEST(RenderTest, AResultHasItsReasonProjectionAndRefs) {
   session.mutable_stdout()->set_ref("r1");
   session.mutable_stdout()->set_size(2048);
   EXPECT_EQ(RenderResult(session, {}),
-            "FAILED (non zero exit, exit code 2)\n\nno rule\n\n"
+            "FAILED (exit code 2)\n\nno rule\n\n"
             "session  abc\nstdout   r1 (2.0 KiB)\n");
 }
 
@@ -76,7 +77,66 @@ TEST(RenderTest, UnknownUsageAndCostAreNeverShownAsZero) {
   session.mutable_cost()->set_charged_usd(5);
   const std::string text = RenderResult(session, {});
   EXPECT_THAT(text, HasSubstr("usage  unknown\n"));
-  EXPECT_THAT(text, HasSubstr("unknown (unpriced model); the budget was charged $5.00"));
+  EXPECT_THAT(text, HasSubstr("the model has no price; give --model"));
+  EXPECT_THAT(text, Not(HasSubstr("$")));
+  session.set_model("m");
+  EXPECT_THAT(RenderResult(session, {}), HasSubstr("add [prices.\"m\"] to config.toml"));
+}
+
+TEST(RenderTest, AHeadlineSaysNothingTwice) {
+  v1::Session session;
+  session.set_state(v1::SESSION_STATE_CANCELLED);
+  session.set_exit_reason(v1::EXIT_REASON_CANCELLED);
+  EXPECT_EQ(RenderState(session, {}), "CANCELLED");
+  session.set_state(v1::SESSION_STATE_FAILED);
+  session.set_exit_reason(v1::EXIT_REASON_SIGNAL);
+  session.set_signal(11);
+  EXPECT_EQ(RenderState(session, {}), "FAILED (signal 11)");
+  session.set_exit_reason(v1::EXIT_REASON_TIMEOUT);
+  EXPECT_EQ(RenderState(session, {}), "FAILED (timeout, signal 11)");
+}
+
+TEST(RenderTest, AnOpenSessionSaysWhatItWaitsFor) {
+  v1::Session queued;
+  queued.set_state(v1::SESSION_STATE_QUEUED);
+  queued.set_queue_reason(v1::QUEUE_REASON_PAUSED);
+  queued.set_wait_detail(kHostile);
+  EXPECT_THAT(RenderDetails(queued, {}), HasSubstr("QUEUED (the queue is paused; ab)"));
+
+  v1::Session running;
+  running.set_state(v1::SESSION_STATE_RUNNING);
+  running.set_verifying(true);
+  EXPECT_EQ(RenderState(running, {}), "RUNNING (the check is running)");
+}
+
+TEST(RenderTest, ProgressNamesWhatACallIsAboutAndLogsKeepItsArguments) {
+  v1::Event event;
+  event.mutable_tool_call()->set_tool("Write");
+  event.mutable_tool_call()->set_input_json(R"({"file_path":"a.txt","content":"hi"})");
+  EXPECT_EQ(RenderEventBriefly(event, {}), "tool   Write a.txt");
+  EXPECT_THAT(RenderEvent(event, {}), HasSubstr(R"("content":"hi")"));
+}
+
+TEST(FormatTest, DollarsHaveNoNeedlessZeros) {
+  EXPECT_EQ(FormatUsd(0.5), "$0.50");
+  EXPECT_EQ(FormatUsd(0.0042), "$0.0042");
+  EXPECT_EQ(FormatUsd(0), "$0.00");
+  EXPECT_EQ(FormatUsd(100), "$100.00");
+}
+
+TEST(TableTest, CutsTheLastCellToTheWidth) {
+  Table table;
+  for (const char* title : {"12345", "123456", "日本語"}) table.AddRow({{"a"}, {title}});
+  EXPECT_EQ(table.Render({}, 8), "a  12345\na  1234…\na  日本…\n");
+}
+
+TEST(ConsoleTest, EachWarningIsOneSafeLine) {
+  const UniqueFd file = MemoryFile("").value();
+  v1::StartSessionResponse response;
+  response.add_warnings(kHostile);
+  response.add_warnings("c\nd");
+  Console(file.get(), {}).Warn(response.warnings());
+  EXPECT_EQ(ReadAt(file.get(), 0, 100).value(), "perch: warning: ab\nperch: warning: c d\n");
 }
 
 TEST(RenderTest, NoFieldOfASessionCanControlTheTerminal) {

@@ -58,6 +58,7 @@ TEST(RunRequestTest, ABadValueNamesItsFlag) {
   const std::vector<std::pair<RunFlags, std::string>> cases = {
       {{.key = ""}, "--key"},
       {{.cwd = "/no/such/place"}, "--cwd"},
+      {{.cwd = "/dev/null"}, "--cwd"},
       {{.path = "fast"}, "--path"},
       {{.budget = "4GiB"}, "--budget"},
       {{.labels = {"team"}}, "--label"},
