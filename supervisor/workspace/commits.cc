@@ -52,7 +52,7 @@ absl::StatusOr<std::string> VisitedCommits(const Git& git, const std::string& re
 
 absl::StatusOr<std::string> KeepCommits(const Git& git, const std::string& records,
                                         const store::v1::WorktreeRecord& worktree) {
-  const std::string ref = absl::StrCat("refs/perch/", worktree.name());
+  std::string ref = absl::StrCat("refs/perch/", worktree.name());
   const std::string left = absl::StrCat(ref, "-left/");
   const absl::StatusOr<std::string> head = git.Line(records, {"rev-parse", "--verify", "HEAD"});
   const bool moved = head.ok() && *head != worktree.base_commit();
