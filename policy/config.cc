@@ -125,6 +125,9 @@ void ReadRoot(ConfigTable& root, const std::string& path, Config& config) {
   root.Table("budget", [&](ConfigTable& table) {
     config.budget.daily_usd = table.Amount("daily_usd");
     config.budget.reserve_usd = table.Amount("reserve_usd").value_or(config.budget.reserve_usd);
+    if (ToMicros(config.budget.reserve_usd) == 0) {
+      table.Reject("reserve_usd", "must be above zero, or unknown usage would be free");
+    }
   });
   root.Table("tenants", [&](ConfigTable& table) { ReadTenants(table, config.budget); });
   root.Table("prices", [&](ConfigTable& table) { ReadPrices(table, config.prices); });
@@ -147,14 +150,19 @@ Config::Config() {
 
 absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& path) {
   Config config;
+  config.text = std::string(text);
   PERCH_RETURN_IF_ERROR(
       ConfigTable::Read(text, path, [&](ConfigTable& root) { ReadRoot(root, path, config); }));
   return config;
 }
 
+absl::StatusOr<std::string> ReadConfigText(const std::string& path) {
+  if (!PathExists(path)) return "";
+  return ReadFile(path, kMaxConfigBytes);
+}
+
 absl::StatusOr<Config> LoadConfig(const std::string& path) {
-  if (!PathExists(path)) return Config();
-  PERCH_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxConfigBytes));
+  PERCH_ASSIGN_OR_RETURN(const std::string text, ReadConfigText(path));
   return ParseConfig(text, path);
 }
 

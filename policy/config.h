@@ -69,7 +69,13 @@ struct Config {
   absl::Duration chat_idle_timeout = absl::Hours(24);
   // The daemon's own variables that sessions get beside the basic ones.
   std::vector<std::string> pass_variables;
+
+  // What all this was read from.
+  std::string text;
 };
+
+// A missing file counts as empty.
+absl::StatusOr<std::string> ReadConfigText(const std::string& path);
 
 // A missing file gives the defaults. An error starts with the file and the line.
 absl::StatusOr<Config> LoadConfig(const std::string& path);

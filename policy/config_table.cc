@@ -7,15 +7,30 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "base/units.h"
 
 namespace perch {
+namespace {
+
+absl::string_view SyntaxHint(absl::string_view text, size_t line_number) {
+  const std::vector<absl::string_view> lines = absl::StrSplit(text, '\n');
+  const absl::string_view line = lines[std::clamp<size_t>(line_number, 1, lines.size()) - 1];
+  if (absl::StrContains(line, "\u00a0")) return " (the line has a non-breaking space)";
+  if (absl::StrContains(line, "“") || absl::StrContains(line, "‘")) return " (use straight quotes)";
+  const bool bare =
+      absl::StrContains(line, '=') && line.find_first_of("\"'") == absl::string_view::npos;
+  return bare ? " (text, sizes and durations need quotes)" : "";
+}
+
+}  // namespace
 
 struct ConfigTable::State {
   // Marks `key` as known.
   const toml::node* Find(const std::string& key) {
     known.push_back(key);
+    every_key.push_back(prefix + key);
     return table.get(key);
   }
 
@@ -38,10 +53,21 @@ struct ConfigTable::State {
     read(reader);
     for (const auto& [key, value] : table) {
       const std::string name(key.str());
-      if (std::ranges::find(known, name) != known.end()) continue;
+      if (std::ranges::find(known, name) != known.end() || !status.ok()) continue;
       Fail(key.source(), absl::StrCat("unknown key \"", prefix, name, "\"; the nearest is \"",
-                                      prefix, NearestMatch(name, known), "\""));
+                                      NearestKey(name), "\""));
     }
+  }
+
+  // A key of this table, unless another table has one of exactly this name.
+  std::string NearestKey(const std::string& name) const {
+    std::string nearest = prefix + NearestMatch(name, known);
+    if (absl::EqualsIgnoreCase(nearest, prefix + name)) return nearest;
+    std::vector<std::string> elsewhere;
+    for (const std::string& key : every_key) {
+      if (key.ends_with("." + name)) elsewhere.push_back(key);
+    }
+    return elsewhere.empty() ? nearest : NearestMatch(prefix + name, elsewhere);
   }
 
   const toml::table& table;
@@ -49,6 +75,8 @@ struct ConfigTable::State {
   std::string prefix;
   const std::string& path;
   absl::Status& status;
+  // The dotted names of all that was asked for, in any table.
+  std::vector<std::string>& every_key;
   std::vector<std::string> known;
 };
 
@@ -66,11 +94,15 @@ absl::Status ConfigTable::Read(absl::string_view text, const std::string& path,
   }
   absl::Status status;
   toml::table root;
-  State state{root, "", path, status};
+  std::vector<std::string> every_key;
+  // A first pass over nothing learns every key.
+  State{root, "", path, status, every_key}.Visit(read);
+  State state{root, "", path, status, every_key};
   try {
     root = toml::parse(std::string(StripBom(text)));
   } catch (const toml::parse_error& error) {
-    state.Fail(error.source(), std::string(error.description()));
+    state.Fail(error.source(), absl::StrCat(std::string(error.description()),
+                                            SyntaxHint(text, error.source().begin.line)));
     return status;
   }
   state.Visit(read);
@@ -79,10 +111,11 @@ absl::Status ConfigTable::Read(absl::string_view text, const std::string& path,
 
 void ConfigTable::Table(const std::string& key, const Reader& read) {
   const toml::node* node = state_.Find(key);
-  if (node == nullptr) return;
-  if (!node->is_table()) return Reject(key, "must be a table");
-  State{*node->as_table(), absl::StrCat(state_.prefix, key, "."), state_.path, state_.status}.Visit(
-      read);
+  if (node != nullptr && !node->is_table()) return Reject(key, "must be a table");
+  const toml::table absent;
+  State{node == nullptr ? absent : *node->as_table(), absl::StrCat(state_.prefix, key, "."),
+        state_.path, state_.status, state_.every_key}
+      .Visit(read);
 }
 
 std::vector<std::string> ConfigTable::Keys() const {

@@ -20,6 +20,7 @@ class ConfigTable {
   // Runs `read` on the root table, and returns the first fault as "path:line: what is wrong".
   static absl::Status Read(absl::string_view text, const std::string& path, const Reader& read);
 
+  // An absent table is read as an empty one.
   void Table(const std::string& key, const Reader& read);
   // For a table whose keys the user names.
   std::vector<std::string> Keys() const;

@@ -21,7 +21,8 @@ std::string WithoutDate(const std::string& model) {
 
 const Price* FindPrice(const PriceTable& prices, const std::string& model) {
   const std::string full = absl::AsciiStrToLower(model);
-  const std::string bare = full.substr(full.rfind('/') + 1);
+  std::string bare = full.substr(full.rfind('/') + 1);
+  bare = bare.substr(0, bare.find('['));
   for (const std::string& name : {full, bare, WithoutDate(bare)}) {
     if (const auto found = prices.find(name); found != prices.end()) return &found->second;
   }

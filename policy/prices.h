@@ -24,7 +24,8 @@ using UsageByModel = std::map<std::string, v1::Usage>;
 
 PriceTable DefaultPrices();
 
-// Tries the name as it is, then without a "provider/" prefix, then without a date. Null if the
+// Tries the name as it is, then without a "provider/" prefix and a "[1m]" suffix, then without a
+// date. Null if the
 // model has no price.
 const Price* FindPrice(const PriceTable& prices, const std::string& model);
 

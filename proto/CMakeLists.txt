@@ -32,4 +32,12 @@ perch_library(perch_grpc SOURCES ${stubs} DEPENDS perch_proto PkgConfig::GRPC)
 target_compile_options(perch_grpc PRIVATE -w)
 set_target_properties(perch_grpc PROPERTIES UNITY_BUILD ON)
 
+# gRPC's own health service registers no descriptor, without which reflection cannot describe it.
+set(health ${generated}/grpc/health/v1/health.pb.cc)
+add_custom_command(OUTPUT ${health}
+  COMMAND protobuf::protoc -I ${GRPC_PROTO_DIR} --cpp_out=${generated} grpc/health/v1/health.proto)
+add_library(perch_health_descriptor OBJECT ${health})
+target_include_directories(perch_health_descriptor SYSTEM PRIVATE ${generated})
+target_compile_options(perch_health_descriptor PRIVATE -w)
+
 install(DIRECTORY perch/v1 DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/perch)

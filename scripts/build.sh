@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# Configures and compiles into build/.
+# Configures and compiles into $BUILD.
+
+BUILD=build
 
 # One job per core, but no more than memory allows: a file that includes gRPC takes about 1 GiB.
 build_jobs() {
@@ -13,18 +15,18 @@ build_jobs() {
 configure() {
   local werror=OFF
   [[ ${CI:-} == true ]] && werror=ON
-  cmake -S . -B build -G Ninja --log-level=WARNING -DPERCH_WERROR=$werror "$@"
+  cmake -S . -B "$BUILD" -G Ninja --log-level=WARNING -DPERCH_WERROR=$werror "$@"
 }
 
 # compile TARGET...
 compile() {
-  cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(build_jobs)}" --target "$@"
+  cmake --build "$BUILD" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(build_jobs)}" --target "$@"
 }
 
 build_programs() {
   need_packages "${BUILD_PACKAGES[@]}"
   # A tree that already offers the tests keeps them; `all` does not build them.
-  if [[ -f build/build.ninja ]]; then
+  if [[ -f $BUILD/build.ninja ]]; then
     configure
   else
     configure -DPERCH_BUILD_TESTS=OFF
@@ -32,8 +34,10 @@ build_programs() {
   compile all
 }
 
+# build_with_tests CMAKE_OPTION...
+# shellcheck disable=SC2120
 build_with_tests() {
   need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
-  configure -DPERCH_BUILD_TESTS=ON
+  configure -DPERCH_BUILD_TESTS=ON "$@"
   compile all tests
 }

@@ -21,7 +21,7 @@ boost_package() {
 
 BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config ccache mold git
-  libgrpc++-dev protobuf-compiler protobuf-compiler-grpc libprotobuf-dev libabsl-dev
+  libgrpc++-dev grpc-proto protobuf-compiler protobuf-compiler-grpc libprotobuf-dev libabsl-dev
   "$(boost_package)" libssl-dev librocksdb-dev libspdlog-dev libcli11-dev libtomlplusplus-dev
   libsimdjson-dev nlohmann-json3-dev libzstd-dev libre2-dev
 )

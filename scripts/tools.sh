@@ -9,11 +9,13 @@ GRPCURL_CONDA_VERSION=1.9.3
 # Debian 12's Go cannot build 1.9.3. This version names a socket as `-unix PATH`, where 1.9.3
 # needs `unix://PATH`.
 GRPCURL_GO_VERSION=1.9.1
+PUEUE_VERSION=4.0.3
 
 AGENTS_BIN=$PWD/build/agents/node_modules/.bin
 BUF=$PWD/build/tools/node_modules/.bin/buf
 VENV=$PWD/build/tools/venv
 GRPCURL=$PWD/build/tools/grpcurl/bin/grpcurl
+PUEUE_BIN=$PWD/build/tools/pueue/bin
 
 # need_npm_packages DIRECTORY NAME@VERSION...
 need_npm_packages() {
@@ -56,4 +58,12 @@ need_grpcurl() {
   have go || need_packages golang-go ca-certificates
   say "installing with go into build/tools: grpcurl $GRPCURL_GO_VERSION"
   GOBIN=$prefix/bin go install "github.com/fullstorydev/grpcurl/cmd/grpcurl@v$GRPCURL_GO_VERSION"
+}
+
+need_pueue() {
+  [[ -x $PUEUE_BIN/pueue ]] && return
+  have micromamba || die "the benchmarks get their peer, pueue, with micromamba; install that first"
+  say "installing with micromamba into build/tools: pueue $PUEUE_VERSION"
+  micromamba create --yes --quiet --prefix "${PUEUE_BIN%/bin}" --override-channels -c conda-forge \
+    "pueue=$PUEUE_VERSION"
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "artifacts/store/artifact_writer.h"
 #include "base/files.h"
 
 namespace perch {
@@ -50,7 +51,8 @@ absl::StatusOr<std::string> ArtifactReader::Read(uint64_t offset, size_t length)
 
 absl::Status ArtifactReader::Load(size_t frame) {
   loaded_.reset();
-  const size_t stored_size = record_.frames(static_cast<int>(frame)).stored_size();
+  const store::v1::Frame& entry = record_.frames(static_cast<int>(frame));
+  const size_t stored_size = entry.stored_size();
   std::string stored;
   if (file_.valid()) {
     PERCH_ASSIGN_OR_RETURN(stored, ReadAt(file_.get(), starts_[frame], stored_size));
@@ -58,11 +60,18 @@ absl::Status ArtifactReader::Load(size_t frame) {
     stored = record_.inline_frames().substr(starts_[frame], stored_size);
   }
   const uint64_t start = uint64_t{frame} * record_.frame_size();
-  content_.resize(std::min<uint64_t>(record_.frame_size(), size() - start));
-  if (ZSTD_decompress(content_.data(), content_.size(), stored.data(), stored.size()) !=
-      content_.size()) {
-    return absl::DataLossError(absl::StrCat(artifact().ref(), " is damaged in bytes ", start, "-",
-                                            start + content_.size() - 1));
+  const size_t length = std::min<uint64_t>(record_.frame_size(), size() - start);
+  bool intact = false;
+  if (record_.plain()) {
+    content_ = std::move(stored);
+    intact = PlainChecksum(content_) == entry.checksum();
+  } else {
+    content_.resize(length);
+    intact = ZSTD_decompress(content_.data(), length, stored.data(), stored.size()) == length;
+  }
+  if (!intact) {
+    return absl::DataLossError(
+        absl::StrCat(artifact().ref(), " is damaged in bytes ", start, "-", start + length - 1));
   }
   loaded_ = frame;
   return absl::OkStatus();

@@ -52,7 +52,7 @@ absl::StatusOr<ArtifactReader> ArtifactStore::Open(store::v1::ArtifactRecord rec
 }
 
 std::string ArtifactStore::FileOf(const std::string& ref) const {
-  return absl::StrCat(directory_, "/", ref.substr(kRefPrefix.size(), 2), "/", ref, ".zst");
+  return absl::StrCat(directory_, "/", ref.substr(kRefPrefix.size(), 2), "/", ref);
 }
 
 }  // namespace perch

@@ -18,6 +18,10 @@ class ArtifactWriter {
   ArtifactWriter(ArtifactWriter&&) = default;
   ~ArtifactWriter();
 
+  // Makes `source` itself the artifact's file, by a link, for a disk that has no room for a copy.
+  // The caller then appends exactly its content.
+  void Adopt(std::string source);
+
   absl::Status Append(absl::string_view bytes);
 
   // On OK the content survives power loss, as soon as the record does.
@@ -29,6 +33,7 @@ class ArtifactWriter {
 
   store::v1::ArtifactRecord record_;
   std::string path_;
+  std::string adopted_;
   Sha256 hash_;
   // Content short of a whole frame.
   std::string partial_;
@@ -36,5 +41,10 @@ class ArtifactWriter {
   std::string frames_;
   UniqueFd file_;
 };
+
+// For `Frame.checksum`.
+inline std::string PlainChecksum(absl::string_view content) {
+  return Sha256Hex(content).substr(0, 16);
+}
 
 }  // namespace perch

@@ -153,6 +153,7 @@ v1::SessionState StateFor(v1::ExitReason reason) {
       return v1::SESSION_STATE_LOST;
     case v1::EXIT_REASON_NO_AUTHENTICATION:
     case v1::EXIT_REASON_EXECUTOR_MISSING:
+    case v1::EXIT_REASON_LAUNCH_FAILED:
     case v1::EXIT_REASON_ENVIRONMENT_LOST:
     case v1::EXIT_REASON_BUDGET_EXHAUSTED:
       return v1::SESSION_STATE_BLOCKED;

@@ -11,7 +11,6 @@ constexpr Millis kSyncDelay(20);
 // time.
 constexpr Millis kSyncInterval(100);
 constexpr int kSyncIdleFactor = 4;
-constexpr Millis kFullDiskRetry(200);
 
 }  // namespace
 
@@ -37,7 +36,9 @@ bool Capture::Pump(Instant now) {
   for (Spool& spool : spools_) {
     const bool printed = PumpOne(spool) > 0;
     alive |= spool.blocked() || (printed && (!events_ || &spool == &out()));
-    if (spool.dirty()) sync_at_ = std::min(sync_at_, std::max(now + kSyncDelay, earliest_sync_));
+    if (spool.dirty() || spool.failed()) {
+      sync_at_ = std::min(sync_at_, std::max(now + kSyncDelay, earliest_sync_));
+    }
   }
   return alive;
 }

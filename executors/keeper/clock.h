@@ -10,6 +10,7 @@ using Instant = Clock::time_point;
 using Millis = std::chrono::milliseconds;
 
 inline constexpr Instant kNever = Instant::max();
+inline constexpr Millis kFullDiskRetry(200);
 
 // `milliseconds` after `start`, where zero means never.
 inline Instant DeadlineAfter(Instant start, uint64_t milliseconds) {

@@ -25,7 +25,7 @@ bool DirectoryWasDeleted() {
 Control::Control(UniqueFd listener) : listener_(std::move(listener)) {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) {
+  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGUSR1, SIGXFSZ}) {
     sigaddset(&signals, signal);
   }
   PERCH_CHECK(sigprocmask(SIG_BLOCK, &signals, nullptr) == 0);
@@ -71,6 +71,11 @@ void Control::ReportStart(int64_t unix_micros) {
   SendReport();
 }
 
+void Control::ReportChecking() {
+  report_.set_checking(true);
+  SendReport();
+}
+
 void Control::ReportSynced(uint64_t stdout_bytes, uint64_t stderr_bytes) {
   report_.set_stdout_synced(stdout_bytes);
   report_.set_stderr_synced(stderr_bytes);
@@ -80,6 +85,7 @@ void Control::ReportSynced(uint64_t stdout_bytes, uint64_t stderr_bytes) {
 void Control::ReadSignals() {
   signalfd_siginfo info{};
   while (read(signals_.get(), &info, sizeof info) == sizeof info) {
+    if (info.ssi_signo == SIGUSR1) RequestStop(v1::EXIT_REASON_CANCELLED);
     if (info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM) {
       RequestStop(v1::EXIT_REASON_KEEPER_LOST);
     }

@@ -31,6 +31,7 @@ class Control {
   v1::ExitReason stop_request() const { return stop_request_; }
 
   void ReportStart(int64_t unix_micros);
+  void ReportChecking();
   void ReportSynced(uint64_t stdout_bytes, uint64_t stderr_bytes);
 
  private:

@@ -74,6 +74,7 @@ Family::Spawned Family::Spawn(const keeper::v1::Step& step, int stdout_fd, int s
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != keeper) _exit(127);
     setsid();
+    if (step.has_umask()) umask(step.umask());
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);

@@ -16,7 +16,6 @@
 namespace perch {
 namespace {
 
-constexpr Millis kFullDiskRetry(200);
 constexpr uint64_t kSnapshotTimeoutMs = 600'000;
 
 int64_t NowInMicros() { return absl::ToUnixMicros(absl::Now()); }
@@ -46,6 +45,7 @@ absl::Status RunSteps(const Keeper& keeper, keeper::v1::Launch& launch, keeper::
   StepPlan plan{
       .step = launch.check(), .limits = launch.limits(), .output_files = {directory.check_file()}};
   plan.limits.clear_stall_ms();
+  keeper.control.ReportChecking();
   PERCH_ASSIGN_OR_RETURN(const StepResult check, RunStep(keeper, std::move(plan)));
   *exit.mutable_check() = check.exit;
   return absl::OkStatus();
@@ -71,6 +71,8 @@ absl::Status Keep(const SessionDirectory& directory) {
   marker.set_start_unix_micros(NowInMicros());
   marker.set_boot_id(BootId());
   marker.set_cgroup(launch->cgroup());
+  marker.set_keeper_pid(getpid());
+  marker.set_keeper_start_ticks(ReadProcess(getpid()).value_or(ProcessInfo()).start_ticks);
   directory.AnnotateStartMarker(marker);
   control.ReportStart(marker.start_unix_micros());
 

@@ -47,8 +47,9 @@ size_t Spool::Pump(uint64_t room, const Observer& observe) {
 
 absl::string_view Spool::Store(absl::string_view bytes) {
   const uint64_t before = written_;
-  while (!bytes.empty()) {
+  while (!bytes.empty() && !failed()) {
     const ssize_t count = write(file_.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno != ENOSPC && errno != EDQUOT) failure_ = ErrnoError("write");
     if (count <= 0) break;
     written_ += count;
     bytes.remove_prefix(count);
@@ -57,10 +58,11 @@ absl::string_view Spool::Store(absl::string_view bytes) {
     const uint64_t start = before - before % kWriteBackBytes;
     sync_file_range(file_.get(), start, kWriteBackBytes, SYNC_FILE_RANGE_WRITE);
   }
-  return bytes;
+  return failed() ? "" : bytes;
 }
 
 absl::Status Spool::Sync() {
+  PERCH_RETURN_IF_ERROR(failure_);
   if (dirty()) PERCH_RETURN_IF_ERROR(SyncFile(file_.get()));
   synced_ = written_;
   return absl::OkStatus();

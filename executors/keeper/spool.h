@@ -26,6 +26,9 @@ class Spool {
   // How much waits in the pipe.
   uint64_t backlog() const;
 
+  // A write failed for another reason than space, so nothing more is stored.
+  bool failed() const { return !failure_.ok(); }
+
   // Reads once without blocking, and returns how many bytes came. The first `room` of them are
   // stored and shown to `observe`, and the rest dropped.
   using Observer = std::function<void(absl::string_view)>;
@@ -33,7 +36,7 @@ class Spool {
 
   bool dirty() const { return synced_ < written_; }
   uint64_t synced() const { return synced_; }
-  // After an error the file's content is unknown, and no later sync can be trusted.
+  // Fails if a write has. After an error the file is not whole, and no later sync can be trusted.
   absl::Status Sync();
 
  private:
@@ -47,6 +50,7 @@ class Spool {
   std::string unwritten_;
   uint64_t written_ = 0;
   uint64_t synced_ = 0;
+  absl::Status failure_;
 };
 
 }  // namespace perch

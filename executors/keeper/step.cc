@@ -45,7 +45,7 @@ class Supervision {
       for (const int signal : sweep_.Due(now)) keeper_.family.Signal(signal);
       if (capture_.sync_is_due(now)) PERCH_RETURN_IF_ERROR(Sync());
     }
-    while (!capture_.Drain()) keeper_.control.Wait(capture_.next_due(Clock::now()));
+    while (!capture_.Drain()) keeper_.control.Wait(Clock::now() + kFullDiskRetry);
     // A breach may be what ended the step, or lie in its last output.
     EnforceLimits(Clock::now());
     PERCH_RETURN_IF_ERROR(Sync());

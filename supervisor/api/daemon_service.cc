@@ -24,6 +24,7 @@ class DaemonService final : public v1::DaemonService::CallbackService {
       response->set_pid(getpid());
       *response->mutable_queue() = manager_.QueueStatus();
       response->set_containment(services_.containment);
+      for (const std::string& warning : services_.Warnings()) response->add_warnings(warning);
       response->set_store_error(ToValidUtf8(services_.CheckStore().message()));
       return absl::OkStatus();
     });

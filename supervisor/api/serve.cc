@@ -25,7 +25,8 @@ namespace {
 constexpr int kMaxRequestBytes = 16 << 20;
 constexpr rlim_t kWantedDescriptors = 65536;
 constexpr std::chrono::milliseconds kShutdownGrace(50);
-constexpr timespec kHomeCheckInterval{.tv_sec = 2};
+constexpr timespec kSocketCheckInterval{.tv_sec = 2};
+constexpr unsigned kMaxStopSeconds = 3;
 
 absl::StatusOr<UniqueFd> LockHome(const Home& home) {
   PERCH_RETURN_IF_ERROR(MakeDirectoriesDurably(home.directory));
@@ -59,12 +60,20 @@ sigset_t BlockStopSignals() {
   return signals;
 }
 
-// Also returns once the home is deleted, so that a throw-away home leaves no daemon behind.
-void AwaitStop(const sigset_t& signals, int lock_fd) {
-  struct stat lock{};
-  while (sigtimedwait(&signals, nullptr, &kHomeCheckInterval) < 0) {
-    if (fstat(lock_fd, &lock) == 0 && lock.st_nlink == 0) return LogWarning("home was deleted");
+// Also returns once the socket is deleted: no client could reach this daemon, and its lock would
+// keep out the next. So a throw-away home leaves no daemon behind either.
+void AwaitStop(const sigset_t& signals, int home_fd) {
+  while (sigtimedwait(&signals, nullptr, &kSocketCheckInterval) < 0) {
+    if (faccessat(home_fd, kSocketName, F_OK, 0) != 0 && errno == ENOENT) {
+      return LogWarning("the socket was deleted");
+    }
   }
+}
+
+// A long checkout or seal is safe to interrupt, and the next daemon is waiting for the lock.
+void ExitSoonAnyway() {
+  std::signal(SIGALRM, [](int) { _exit(0); });
+  alarm(kMaxStopSeconds);
 }
 
 absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
@@ -120,8 +129,9 @@ absl::Status Serve(const Home& home) {
     LogInfo("serving", {{"version", PERCH_VERSION},
                         {"pid", absl::StrCat(getpid())},
                         {"containment", v1::Containment_Name(services->containment)}});
-    AwaitStop(stop_signals, lock.get());
+    AwaitStop(stop_signals, home_fd.get());
     LogInfo("stopping");
+    ExitSoonAnyway();
   }
   (*server)->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
   return status;

@@ -71,6 +71,7 @@ class WatchCall final : public PullStream<v1::WatchSessionResponse> {
 
  private:
   void OnProgress(const Progress& progress) {
+    if (request_.no_follow() && !progress.output_is_known) return;
     {
       const std::lock_guard lock(mutex_);
       // Without following, the first progress is the end, unless its spool is about to go.

@@ -18,14 +18,11 @@ class SessionService final : public v1::SessionService::CallbackService {
 
   grpc::ServerUnaryReactor* StartSession(Context* context, const v1::StartSessionRequest* request,
                                          v1::StartSessionResponse* response) override {
+    // git can be slow, and must not hold up the reads.
+    const bool runs_git = request->spec().workspace().has_worktree_of();
     return ReadThenAnswer(
-        context,
-        [=, this]() -> absl::StatusOr<Submission> {
-          PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
-          PERCH_RETURN_IF_ERROR(ValidateRequest(*request));
-          return Submission{tenant, HashSpec(request->spec()),
-                            DraftSession(services_, tenant, *request)};
-        },
+        context, runs_git ? services_.launches : services_.reads,
+        [=, this] { return DraftSubmission(services_, *request); },
         [=, this](Submission submission) -> absl::Status {
           PERCH_ASSIGN_OR_RETURN(*response, manager_.Start(*request, std::move(submission)));
           return absl::OkStatus();
@@ -46,7 +43,7 @@ class SessionService final : public v1::SessionService::CallbackService {
   grpc::ServerUnaryReactor* ListSessions(Context* context, const v1::ListSessionsRequest* request,
                                          v1::ListSessionsResponse* response) override {
     return ReadThenAnswer(
-        context,
+        context, services_.reads,
         [=, this]() -> absl::StatusOr<v1::ListSessionsResponse> {
           PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
           PERCH_RETURN_IF_ERROR(ValidateFilter(request->filter()));
@@ -100,9 +97,10 @@ class SessionService final : public v1::SessionService::CallbackService {
  private:
   // Runs `read`, which may block, on a worker, and then hands its value to `finish` on the loop.
   template <typename Read, typename Finish>
-  grpc::ServerUnaryReactor* ReadThenAnswer(Context* context, Read read, Finish finish) {
+  grpc::ServerUnaryReactor* ReadThenAnswer(Context* context, WorkerPool& pool, Read read,
+                                           Finish finish) {
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    services_.reads.Post([=, this] {
+    pool.Post([=, this] {
       services_.loop.Post([=, value = read()]() mutable {
         reactor->Finish(ToGrpc(*context, value.ok() ? finish(*std::move(value)) : value.status()));
       });

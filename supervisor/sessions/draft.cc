@@ -1,18 +1,28 @@
 #include "supervisor/sessions/draft.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "artifacts/projection/credentials.h"
 #include "base/text.h"
 #include "policy/path_choice.h"
+#include "policy/tenant.h"
 #include "supervisor/sessions/request.h"
 #include "supervisor/workspace/checkout.h"
 
 namespace perch {
 namespace {
 
+// As a person would type it.
+void AppendArgument(std::string* line, const std::string& argument) {
+  const bool plain = !argument.empty() && argument.find_first_of(" \t\n;|&") == std::string::npos;
+  line->append(plain ? argument : "'" + argument + "'");
+}
+
 std::string TitleOf(const v1::SessionSpec& spec) {
-  const std::string text = spec.has_agent() ? std::string(Utf8Head(spec.agent().prompt(), 1000))
-                                            : absl::StrJoin(spec.command().argv(), " ");
+  const std::string text = spec.has_agent()
+                               ? std::string(Utf8Head(spec.agent().prompt(), 1000))
+                               : absl::StrJoin(spec.command().argv(), " ", AppendArgument);
   return OneLine(MaskCredentials(OneLine(text, 1000)), 120);
 }
 
@@ -32,8 +42,6 @@ absl::Status AddWorkspace(const Services& services, store::v1::SessionRecord& re
   }
   return absl::OkStatus();
 }
-
-}  // namespace
 
 absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
                                                       const std::string& tenant,
@@ -61,10 +69,26 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
   session.set_path_reason(path.reason);
 
   record.set_has_environment(request.environment().ByteSizeLong() > 0);
-  const double usual_reservation = spec.has_agent() ? config.budget.reserve_usd : 0;
-  record.set_reservation_micros(
-      ToMicros(spec.has_reserve_usd() ? spec.reserve_usd() : usual_reservation));
+  // A caller cannot slip under the budget by reserving nothing for a model that has no price.
+  const double least = spec.has_agent() ? config.budget.reserve_usd : 0;
+  record.set_reservation_micros(ToMicros(std::max(spec.reserve_usd(), least)));
   return record;
+}
+
+}  // namespace
+
+absl::StatusOr<Submission> DraftSubmission(const Services& services,
+                                           const v1::StartSessionRequest& request) {
+  PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request.tenant()));
+  PERCH_RETURN_IF_ERROR(ValidateRequest(request));
+  Submission submission{tenant, HashSpec(request.spec()), DraftSession(services, tenant, request),
+                        services.Warnings()};
+  if (submission.draft.ok() && submission.draft->has_worktree() &&
+      services.worktrees.SourceIsDirty(submission.draft->worktree())) {
+    submission.warnings.emplace_back(
+        "the checkout has uncommitted changes, which the worktree does not get");
+  }
+  return submission;
 }
 
 }  // namespace perch

@@ -1,16 +1,25 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "perch/store/v1/records.pb.h"
 #include "supervisor/sessions/services.h"
 
 namespace perch {
 
-// The record that a valid request would get, still with its prompt in the spec and without an id.
-// It checks the workspace and the parent, so it blocks.
-absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
-                                                      const std::string& tenant,
-                                                      const v1::StartSessionRequest& request);
+// A valid StartSession request, with the work that blocks already done.
+struct Submission {
+  std::string tenant;
+  std::string spec_sha256;
+  // The record that it would get, still with its prompt in the spec and without an id. An error
+  // counts only if the key does not already name a result.
+  absl::StatusOr<store::v1::SessionRecord> draft;
+  std::vector<std::string> warnings;
+};
+
+// Checks the request, its workspace and its parent. It blocks, and runs git for a worktree.
+absl::StatusOr<Submission> DraftSubmission(const Services& services,
+                                           const v1::StartSessionRequest& request);
 
 }  // namespace perch

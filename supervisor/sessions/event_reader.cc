@@ -111,7 +111,9 @@ EventStream::Sink EventReader::EventSink(Responses& responses) {
 }
 
 void EventReader::AddState(const v1::Session& session, Responses& responses) {
-  const uint64_t phase = session.state() * 100 + session.queue_reason();
+  const uint32_t phase =
+      std::hash<std::string>()(absl::StrCat(session.state(), " ", session.queue_reason(), " ",
+                                            session.verifying(), session.wait_detail()));
   if (std::exchange(cursor_.phase, phase) != phase) *Add(responses).mutable_session() = session;
 }
 

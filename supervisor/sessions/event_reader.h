@@ -32,7 +32,7 @@ class EventReader {
     // How many of that line's events were sent.
     uint64_t events_sent = 0;
     uint64_t stderr_offset = 0;
-    // The state and queue reason that were last reported, as one number.
+    // A hash of the state that was last reported, and of what the session was waiting for.
     uint64_t phase = 0;
   };
   using Responses = std::vector<v1::WatchSessionResponse>;

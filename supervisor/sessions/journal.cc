@@ -21,6 +21,7 @@ constexpr char kQueueKey[] = "queue";
 constexpr char kSessionPrefix[] = "session/";
 constexpr char kChatPrefix[] = "chat/";
 constexpr size_t kMaxExaminedPerPage = 5000;
+constexpr size_t kMaxExaminedPerPrefix = 100;
 // Under the 4 MiB that gRPC clients take by default.
 constexpr size_t kMaxPageBytes = 3 << 20;
 
@@ -115,13 +116,17 @@ absl::StatusOr<SessionRecord> Journal::Find(const std::string& tenant,
                                             const std::string& prefix) const {
   if (prefix.empty()) return absl::InvalidArgumentError("the session's id is empty");
   std::vector<SessionRecord> found;
+  size_t examined = 0;
   PERCH_RETURN_IF_ERROR(Scan<SessionRecord>(
       database_, kSessionPrefix + absl::AsciiStrToLower(prefix), "", [&](SessionRecord record) {
         if (record.session().tenant() == tenant) found.push_back(std::move(record));
-        return found.size() < 2;
+        return found.size() < 2 && ++examined < kMaxExaminedPerPrefix;
       }));
-  if (found.size() == 1) return std::move(found.front());
   const std::string shown = absl::StrCat("\"", OneLine(prefix, 64), "\"");
+  if (examined == kMaxExaminedPerPrefix) {
+    return absl::InvalidArgumentError(absl::StrCat("the prefix ", shown, " is too short"));
+  }
+  if (found.size() == 1) return std::move(found.front());
   if (found.empty()) return absl::NotFoundError(absl::StrCat("no session has the id ", shown));
   return absl::InvalidArgumentError(absl::StrCat("several ids start with ", shown, ", such as ",
                                                  found[0].session().id(), " and ",

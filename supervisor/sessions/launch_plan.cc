@@ -59,6 +59,7 @@ class Planner {
     PERCH_RETURN_IF_ERROR(SetupError(LoadChat()));
     PERCH_RETURN_IF_ERROR(SetupError(ReadyWorkspace()));
     BuildEnvironment(variables);
+    if (variables.has_umask()) umask_ = variables.umask();
     PERCH_RETURN_IF_ERROR(agent_ ? PlanAgent() : PlanCommand());
     PERCH_RETURN_IF_ERROR(SetupError(PlanCheck()));
     *plan_.launch.mutable_limits() = LimitsFor(session_.spec(), services_.config.limits);
@@ -184,6 +185,7 @@ class Planner {
     for (std::string& entry : ToEntries(program.environment))
       step.add_environment(std::move(entry));
     step.set_directory(program.directory);
+    if (umask_) step.set_umask(*umask_);
     return step;
   }
 
@@ -195,6 +197,7 @@ class Planner {
   ChatRecord chat_;
   std::string directory_;
   Environment environment_;
+  std::optional<uint32_t> umask_;
   LaunchPlan plan_;
 };
 

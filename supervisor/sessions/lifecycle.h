@@ -19,6 +19,7 @@ inline bool IsTerminal(v1::SessionState state) {
          state != v1::SESSION_STATE_RUNNING;
 }
 
+// Not after a cancel, which a late retry of the request would otherwise undo.
 inline bool MayResubmit(const v1::Session& session) {
   return session.state() == v1::SESSION_STATE_BLOCKED && !session.launched();
 }

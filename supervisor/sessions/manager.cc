@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/crash_point.h"
 #include "base/ids.h"
@@ -22,12 +23,23 @@ constexpr absl::Duration kStoreRetryInterval = absl::Milliseconds(500);
 // A budget that cannot be read counts as spent.
 constexpr int64_t kUnknownSpend = INT64_MAX / 2;
 
-absl::Status KeyConflict(const v1::Session& session, const v1::SessionSpec& spec,
-                         const Config& config) {
+absl::Status CheckSameMeaning(const v1::Session& session, const v1::SessionSpec& spec,
+                              const Config& config) {
+  const std::vector<std::string> fields =
+      Differences(session, WithDefaults(spec, config).value_or(spec));
+  if (fields.empty()) return absl::OkStatus();
   return absl::AlreadyExistsError(absl::StrCat(
       "the key \"", session.key(), "\" already names session ", session.id(),
-      ", whose request differs in: ",
-      DescribeDifference(session, WithDefaults(spec, config).value_or(spec)), "; use a new key"));
+      ", whose request differs in: ", absl::StrJoin(fields, ", "), "; other work needs a new key"));
+}
+
+std::string WaitDetail(const Ticket& ticket) {
+  if (ticket.waits_on.empty()) return "";
+  if (ticket.waits_for == v1::QUEUE_REASON_CHAT_BUSY) {
+    return absl::StrCat("session ", ticket.waits_on, " has the chat's turn");
+  }
+  return absl::StrCat("session ", ticket.waits_on,
+                      " is editing this checkout; a worktree or a shared workspace would not wait");
 }
 
 }  // namespace
@@ -65,10 +77,11 @@ absl::StatusOr<v1::StartSessionResponse> SessionManager::Start(
     PERCH_ASSIGN_OR_RETURN(*response.mutable_session(),
                            Get(submission.tenant, bound->session_id()));
     if (bound->spec_sha256() != submission.spec_sha256) {
-      return KeyConflict(response.session(), request.spec(), services_.config);
+      PERCH_RETURN_IF_ERROR(CheckSameMeaning(response.session(), request.spec(), services_.config));
     }
     if (!MayResubmit(response.session())) return response;
   }
+  response.mutable_warnings()->Assign(submission.warnings.begin(), submission.warnings.end());
   PERCH_ASSIGN_OR_RETURN(*response.mutable_session(), Claim(request, std::move(submission),
                                                             bound ? &response.session() : nullptr));
   response.set_created(true);
@@ -77,17 +90,17 @@ absl::StatusOr<v1::StartSessionResponse> SessionManager::Start(
 
 absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest& request,
                                                   Submission submission,
-                                                  const v1::Session* blocked) {
+                                                  const v1::Session* earlier) {
   PERCH_ASSIGN_OR_RETURN(SessionRecord record, std::move(submission.draft));
   PERCH_RETURN_IF_ERROR(CheckAccepting());
   v1::Session& session = *record.mutable_session();
   Batch batch;
-  if (blocked != nullptr) {
+  if (earlier != nullptr) {
     // The index has its entries under this spec and time, so they stay.
-    session.set_id(blocked->id());
-    *session.mutable_create_time() = blocked->create_time();
-    *session.mutable_spec() = blocked->spec();
-    if (blocked->has_prompt()) *session.mutable_prompt() = blocked->prompt();
+    session.set_id(earlier->id());
+    *session.mutable_create_time() = earlier->create_time();
+    *session.mutable_spec() = earlier->spec();
+    if (earlier->has_prompt()) *session.mutable_prompt() = earlier->prompt();
   } else {
     session.set_id(RandomId());
     last_arrival_ = std::max(absl::Now(), last_arrival_ + absl::Microseconds(1));
@@ -96,14 +109,14 @@ absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest&
   if (session.key().empty()) session.set_key(session.id());
   if (record.has_worktree()) record.mutable_worktree()->set_name(session.id());
   PERCH_RETURN_IF_ERROR(chats_.Join(record, batch));
-  if (blocked == nullptr && session.spec().has_agent()) {
+  if (earlier == nullptr && session.spec().has_agent()) {
     PERCH_ASSIGN_OR_RETURN(*session.mutable_prompt(),
                            Sealer(services_.artifacts, session, batch)
                                .SealText("prompt", request.spec().agent().prompt()));
     session.mutable_spec()->mutable_agent()->clear_prompt();
   }
   Journal::BindKey(session, submission.spec_sha256, batch);
-  Journal::Save(record, blocked == nullptr ? v1::SESSION_STATE_UNSPECIFIED : blocked->state(),
+  Journal::Save(record, earlier == nullptr ? v1::SESSION_STATE_UNSPECIFIED : earlier->state(),
                 batch);
   PERCH_RETURN_IF_ERROR(services_.database->Write(batch, Durability::kSynced));
   CrashPoint("daemon.after_claim", session.id());
@@ -119,7 +132,8 @@ absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest&
 
 absl::Status SessionManager::CheckAccepting() const {
   if (queue_.mode() == v1::QUEUE_MODE_DRAINING) {
-    return absl::FailedPreconditionError("the queue is draining, and takes no new session");
+    return absl::FailedPreconditionError(
+        "the queue is draining, and takes no new session until `perch queue resume`");
   }
   if (scheduler_.queued() >= services_.config.queue.max_queued) {
     return absl::ResourceExhaustedError(
@@ -253,14 +267,18 @@ void SessionManager::Dispatch() {
     scheduler_.Enqueue(std::move(ticket));
     plan.revisit = std::min(plan.revisit, now + kStoreRetryInterval);
   }
-  for (const Ticket& ticket : plan.held) runners_.at(ticket.id)->Hold(ticket.waits_for);
+  for (const Ticket& ticket : plan.held) {
+    runners_.at(ticket.id)->Hold(ticket.waits_for, WaitDetail(ticket));
+  }
   for (const Ticket& ticket : plan.over_budget) {
     const v1::BudgetStatus budget = BudgetStatus(ticket.tenant).value_or(v1::BudgetStatus());
     runners_.at(ticket.id)->Refuse(
         {v1::EXIT_REASON_BUDGET_EXHAUSTED,
          absl::StrFormat(
-             "$%.2f of the daily budget of $%.2f is spent, and the session reserves $%.2f",
-             budget.charged_usd(), budget.limit_usd(), ToUsd(ticket.reservation_micros))});
+             "the daily budget of $%.10g has $%.10g left, and the session reserves $%.10g",
+             budget.limit_usd(),
+             ToUsd(std::max<int64_t>(0, ToMicros(budget.limit_usd() - budget.charged_usd()))),
+             ToUsd(ticket.reservation_micros))});
   }
   next_dispatch_.reset();
   if (plan.revisit != absl::InfiniteFuture()) {

@@ -8,20 +8,13 @@
 #include "perch/v1/daemon_service.pb.h"
 #include "perch/v1/session_service.pb.h"
 #include "supervisor/sessions/chats.h"
+#include "supervisor/sessions/draft.h"
 #include "supervisor/sessions/ledger.h"
 #include "supervisor/sessions/runner.h"
 #include "supervisor/sessions/scheduler.h"
 #include "supervisor/sessions/services.h"
 
 namespace perch {
-
-// A valid StartSession request, with the work that blocks already done.
-struct Submission {
-  std::string tenant;
-  std::string spec_sha256;
-  // An error counts only if the key does not already name a result.
-  absl::StatusOr<store::v1::SessionRecord> draft;
-};
 
 // Binds keys to sessions, admits them and records their results. For the loop's thread only, which
 // is what makes a key's check and its claim one step. Where a call takes an `id`, a prefix will do.
@@ -59,8 +52,9 @@ class SessionManager {
   };
   absl::StatusOr<Found> Find(const std::string& tenant, const std::string& id);
 
+  // `earlier` is the session that is submitted again, or null for a new one.
   absl::StatusOr<v1::Session> Claim(const v1::StartSessionRequest& request, Submission submission,
-                                    const v1::Session* blocked);
+                                    const v1::Session* earlier);
   absl::Status CheckAccepting() const;
   std::shared_ptr<SessionRunner> Adopt(store::v1::SessionRecord record,
                                        std::optional<v1::Environment> variables);

@@ -119,6 +119,7 @@ absl::Status CheckAmounts(const v1::SessionSpec& spec) {
 absl::Status CheckEnvironment(const v1::Environment& environment) {
   PERCH_RETURN_IF_ERROR(
       CheckSize("the environment", environment.ByteSizeLong(), kMaxEnvironmentBytes));
+  if (environment.umask() > 0777) return Invalid("the umask must be at most 0777");
   std::vector<std::string> entries(environment.binary_variables().begin(),
                                    environment.binary_variables().end());
   for (const auto& [name, value] : environment.variables()) {
@@ -132,6 +133,39 @@ absl::Status CheckEnvironment(const v1::Environment& environment) {
     }
   }
   return absl::OkStatus();
+}
+
+// A newer client may be asking for something that this daemon would silently not do.
+absl::Status CheckFieldsAreKnown(const google::protobuf::Message& message) {
+  using google::protobuf::FieldDescriptor;
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  if (const auto& unknown = reflection.GetUnknownFields(message); !unknown.empty()) {
+    return Invalid("this daemon does not know field ", unknown.field(0).number(), " of ",
+                   message.GetTypeName(), "; it is older than the client");
+  }
+  std::vector<const FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const FieldDescriptor* field : fields) {
+    if (field->type() != FieldDescriptor::TYPE_MESSAGE || field->is_repeated()) continue;
+    PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(reflection.GetMessage(message, field)));
+  }
+  return absl::OkStatus();
+}
+
+// One spelling for specs that mean the same.
+v1::SessionSpec Normalised(v1::SessionSpec spec) {
+  if (spec.has_agent() && spec.agent().access() == v1::ACCESS_UNSPECIFIED) {
+    spec.mutable_agent()->set_access(v1::ACCESS_EDIT);
+  }
+  if (spec.projection_budget_bytes() == 0)
+    spec.set_projection_budget_bytes(kDefaultProjectionBytes);
+  spec.mutable_limits()->mutable_timeout();
+  spec.mutable_limits()->mutable_stall_timeout();
+  v1::Workspace& workspace = *spec.mutable_workspace();
+  std::string& path = *(workspace.has_worktree_of() ? workspace.mutable_worktree_of()
+                                                    : workspace.mutable_directory());
+  while (path.ends_with('/')) path.pop_back();
+  return spec;
 }
 
 // Appends the names of the fields that differ.
@@ -149,11 +183,15 @@ void AddDifferences(const google::protobuf::Message& a, const google::protobuf::
 
 absl::Status ValidateRequest(const v1::StartSessionRequest& request) {
   const v1::SessionSpec& spec = request.spec();
+  PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(request));
   PERCH_RETURN_IF_ERROR(CheckName("the key", request.key()));
   PERCH_RETURN_IF_ERROR(CheckExecutor(spec));
   PERCH_RETURN_IF_ERROR(CheckWorkspace(spec.workspace()));
   if (!v1::Path_IsValid(spec.path())) return Invalid("unknown path ", spec.path());
   PERCH_RETURN_IF_ERROR(CheckText("the check", spec.verify(), kMaxArgumentBytes));
+  if (!spec.verify().empty() && absl::StripAsciiWhitespace(spec.verify()).empty()) {
+    return Invalid("the check is blank");
+  }
   PERCH_RETURN_IF_ERROR(CheckName("the chat's name", spec.chat()));
   PERCH_RETURN_IF_ERROR(CheckName("the parent's id", spec.parent_id()));
   PERCH_RETURN_IF_ERROR(CheckName("the association id", spec.association_id()));
@@ -189,24 +227,25 @@ absl::StatusOr<v1::SessionSpec> WithDefaults(v1::SessionSpec spec, const Config&
   return spec;
 }
 
-std::string DescribeDifference(const v1::Session& session, v1::SessionSpec spec) {
+std::vector<std::string> Differences(const v1::Session& session, const v1::SessionSpec& other) {
+  const v1::SessionSpec stored = Normalised(session.spec());
+  v1::SessionSpec spec = Normalised(other);
   std::vector<std::string> names;
-  if (spec.has_agent() && session.spec().has_agent()) {
+  if (spec.has_agent() && stored.has_agent()) {
     if (Sha256Hex(spec.agent().prompt()) != session.prompt().sha256()) names.emplace_back("prompt");
     spec.mutable_agent()->clear_prompt();
-    if (spec.agent().name() != session.spec().agent().name()) {
-      names.emplace_back("agent");
+    if (spec.agent().name() == stored.agent().name()) {
+      AddDifferences(stored.agent(), spec.agent(), names);
     } else {
-      AddDifferences(session.spec().agent(), spec.agent(), names);
+      names.emplace_back("agent");
     }
-    *spec.mutable_agent() = session.spec().agent();
+    *spec.mutable_agent() = stored.agent();
   }
-  if (session.spec().parent_id().starts_with(spec.parent_id()) && !spec.parent_id().empty()) {
-    spec.set_parent_id(session.spec().parent_id());
+  if (!spec.parent_id().empty() && stored.parent_id().starts_with(spec.parent_id())) {
+    spec.set_parent_id(stored.parent_id());
   }
-  AddDifferences(session.spec(), spec, names);
-  return names.empty() ? "a field that only one of them left to its default"
-                       : absl::StrJoin(names, ", ");
+  AddDifferences(stored, spec, names);
+  return names;
 }
 
 Environment ApplyVariables(const v1::Environment& variables, Environment base) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/environment.h"
 #include "base/status.h"
@@ -16,14 +17,14 @@ absl::Status ValidateRequest(const v1::StartSessionRequest& request);
 
 absl::Status ValidateFilter(const v1::SessionFilter& filter);
 
-// What a key is bound to.
+// Recognises a repeated request even after the configured defaults have changed.
 std::string HashSpec(const v1::SessionSpec& spec);
 
 // With the agent and its model filled in. INVALID_ARGUMENT if that agent cannot take the task.
 absl::StatusOr<v1::SessionSpec> WithDefaults(v1::SessionSpec spec, const Config& config);
 
-// The fields in which `spec`, with its defaults, differs from the stored `session`'s.
-std::string DescribeDifference(const v1::Session& session, v1::SessionSpec spec);
+// The fields in which `other`, with its defaults, asks for something else than `session` did.
+std::vector<std::string> Differences(const v1::Session& session, const v1::SessionSpec& other);
 
 // The request's variables on top of `base`. They have passed ValidateRequest.
 Environment ApplyVariables(const v1::Environment& variables, Environment base);

@@ -1,6 +1,11 @@
 #include "supervisor/sessions/runner.h"
 
+#include <fcntl.h>
+
+#include <csignal>
+
 #include "base/crash_point.h"
+#include "base/process_table.h"
 #include "base/proto_time.h"
 #include "base/text.h"
 #include "supervisor/sessions/launch_plan.h"
@@ -13,6 +18,7 @@ constexpr absl::Duration kRetryInterval = absl::Milliseconds(500);
 // A dying keeper, or a child of ours between fork and exec, can hold the lock for a moment after
 // the socket has closed.
 constexpr absl::Duration kLockRetryInterval = absl::Milliseconds(2);
+constexpr int kQuickAttaches = 100;
 
 }  // namespace
 
@@ -22,7 +28,11 @@ SessionRunner::SessionRunner(Services& services, store::v1::SessionRecord record
       record_(std::move(record)),
       directory_(services.DirectoryOf(session().id())),
       variables_(std::move(variables)),
-      commit_(std::move(commit)) {}
+      commit_(std::move(commit)) {
+  progress_.output_is_known = session().state() == v1::SESSION_STATE_QUEUED;
+  // It described the previous daemon's troubles.
+  record_.mutable_session()->clear_wait_detail();
+}
 
 void SessionRunner::Advance() {
   if (link_ && (session().cancel_requested() || refusal_)) {
@@ -45,6 +55,7 @@ absl::Status SessionRunner::Admit(const std::string& budget_day) {
   if (session.state() != v1::SESSION_STATE_QUEUED) return absl::OkStatus();
   session.set_state(v1::SESSION_STATE_STARTING);
   session.clear_queue_reason();
+  session.clear_wait_detail();
   record_.set_budget_day(budget_day);
   // No sync: after a power loss the start marker, not this state, tells whether anything ran.
   if (absl::Status saved = Save(Durability::kBuffered); !saved.ok()) {
@@ -57,7 +68,8 @@ absl::Status SessionRunner::Admit(const std::string& budget_day) {
   return absl::OkStatus();
 }
 
-void SessionRunner::Hold(v1::QueueReason reason) {
+void SessionRunner::Hold(v1::QueueReason reason, std::string detail) {
+  record_.mutable_session()->set_wait_detail(std::move(detail));
   record_.mutable_session()->set_queue_reason(reason);
   Publish();
 }
@@ -101,15 +113,7 @@ absl::Status SessionRunner::TryInspect() {
   absl::StatusOr<UniqueFd> directory = OpenDirectory(directory_.path());
   if (directory.ok()) {
     PERCH_ASSIGN_OR_RETURN(const bool locked, TryLock(directory->get()));
-    if (!locked) {
-      auto link = KeeperLink::Attach(services_.loop, directory->get(), LinkHandlers());
-      if (link.ok()) {
-        link_ = *std::move(link);
-      } else {
-        retry_ = services_.loop.After(kLockRetryInterval, [this] { Advance(); });
-      }
-      return absl::OkStatus();
-    }
+    if (!locked) return Reattach(directory->get());
     PERCH_ASSIGN_OR_RETURN(ending.exit, directory_.ReadExit());
     PERCH_ASSIGN_OR_RETURN(ending.lost, directory_.ReadStartMarker());
     findings.has_exit_file = ending.exit.has_value();
@@ -124,6 +128,7 @@ absl::Status SessionRunner::TryInspect() {
     case NextStep::kSpawnKeeper:
       return SpawnKeeper(directory.ok() ? *std::move(directory) : UniqueFd());
     case NextStep::kSeal:
+      PERCH_RETURN_IF_ERROR(AcceptExit(*ending.exit));
       break;
     case NextStep::kDeclareLost:
       if (!ending.lost) ending.lost.emplace();
@@ -145,6 +150,47 @@ absl::Status SessionRunner::TryInspect() {
       break;
   }
   Finish(std::move(ending));
+  return absl::OkStatus();
+}
+
+absl::Status SessionRunner::Reattach(int directory) {
+  auto link = KeeperLink::Attach(services_.loop, directory, LinkHandlers());
+  if (link.ok()) {
+    link_ = *std::move(link);
+    failed_attaches_ = 0;
+    return absl::OkStatus();
+  }
+  if (++failed_attaches_ < kQuickAttaches) {
+    retry_ = services_.loop.After(kLockRetryInterval, [this] { Advance(); });
+    return absl::OkStatus();
+  }
+  if (session().cancel_requested()) {
+    PERCH_ASSIGN_OR_RETURN(const auto marker, directory_.ReadStartMarker());
+    if (marker) {
+      SignalProcess({.pid = marker->keeper_pid(), .start_ticks = marker->keeper_start_ticks()},
+                    SIGUSR1);
+    }
+  }
+  return WithContext("cannot reach its keeper", link.status());
+}
+
+absl::Status SessionRunner::AcceptExit(const keeper::v1::Exit& exit) {
+  if (exit.executor().has_spawn_errno()) {
+    // Nothing ran. The exit file that proves it is about to go, and RUNNING without it means LOST.
+    record_.mutable_session()->set_state(v1::SESSION_STATE_STARTING);
+    record_.mutable_session()->set_launched(false);
+    return Save(Durability::kSynced);
+  }
+  if (progress_.output_is_known) return absl::OkStatus();
+  // The keeper ended while no daemon listened, and synced all of its output first.
+  const auto size_of = [](const std::string& path) -> uint64_t {
+    const absl::StatusOr<UniqueFd> file = OpenFile(path, O_RDONLY);
+    return file.ok() ? FileSize(file->get()).value_or(0) : 0;
+  };
+  progress_.stdout_bytes = size_of(directory_.stdout_file());
+  progress_.stderr_bytes = size_of(directory_.stderr_file());
+  progress_.output_is_known = true;
+  Publish();
   return absl::OkStatus();
 }
 
@@ -175,6 +221,9 @@ KeeperLink::Handlers SessionRunner::LinkHandlers() {
 void SessionRunner::OnReport(const keeper::v1::Report& report) {
   keeper_.known = true;
   keeper_.launching |= report.launching();
+  progress_.output_is_known = true;
+  record_.mutable_session()->set_verifying(report.checking());
+  if (session().state() != v1::SESSION_STATE_QUEUED) record_.mutable_session()->clear_wait_detail();
   if (report.has_parked() && !variables_) {
     if (!variables_.emplace().ParseFromString(report.parked().environment())) variables_.reset();
   }
@@ -192,13 +241,13 @@ void SessionRunner::OnReport(const keeper::v1::Report& report) {
     variables_.reset();
     progress_.stdout_bytes = report.stdout_synced();
     progress_.stderr_bytes = report.stderr_synced();
-    Publish();
   } else if (record_.has_environment() && !variables_ && !keeper_.launching) {
     // An earlier daemon died between starting this keeper and handing it the environment.
     refusal_ = {v1::EXIT_REASON_ENVIRONMENT_LOST,
                 "its environment was lost in a restart, and nothing was launched: send the same "
                 "request again under its key"};
   }
+  Publish();
   Advance();
 }
 
@@ -219,10 +268,9 @@ void SessionRunner::Launch() {
         return PlanLaunch(services, record, variables);
       },
       [this](absl::StatusOr<LaunchPlan> plan) {
-        if (!plan.ok() && !services_.CheckStore().ok()) {
-          return RetryLater(services_.CheckStore(), [this] { Advance(); });
-        }
         if (!plan.ok()) {
+          const absl::Status store = services_.CheckStore();
+          if (!store.ok()) return RetryLater(store, [this] { Advance(); });
           return Refuse({absl::IsNotFound(plan.status()) ? v1::EXIT_REASON_EXECUTOR_MISSING
                                                          : v1::EXIT_REASON_LAUNCH_FAILED,
                          std::string(plan.status().message())});
@@ -284,8 +332,11 @@ void SessionRunner::InBackground(WorkerPool& pool, Work work, Done done) {
 }
 
 void SessionRunner::RetryLater(const absl::Status& cause, Task retry) {
-  if (!std::exchange(failing_, true)) {
+  if (session().wait_detail().empty()) {
     LogWarning("session held up, retrying", {{"id", session().id()}, {"cause", cause.message()}});
+    record_.mutable_session()->set_wait_detail(OneLine(cause.message(), 400));
+    progress_.output_is_known = true;
+    Publish();
   }
   busy_ = true;
   retry_ = services_.loop.After(kRetryInterval, [this, retry = std::move(retry)] {

@@ -33,7 +33,7 @@ class SessionRunner : public std::enable_shared_from_this<SessionRunner> {
 
   // QUEUED to STARTING. After an error the session is still QUEUED.
   absl::Status Admit(const std::string& budget_day);
-  void Hold(v1::QueueReason reason);
+  void Hold(v1::QueueReason reason, std::string detail);
   // Ends a session that has not launched.
   void Refuse(Outcome outcome);
   // A keeper is told even if the store fails. Fails only if there was no keeper to tell either.
@@ -45,6 +45,8 @@ class SessionRunner : public std::enable_shared_from_this<SessionRunner> {
  private:
   void Inspect();
   absl::Status TryInspect();
+  absl::Status Reattach(int directory);
+  absl::Status AcceptExit(const keeper::v1::Exit& exit);
   absl::Status SpawnKeeper(UniqueFd locked_directory);
   KeeperLink::Handlers LinkHandlers();
   void OnReport(const keeper::v1::Report& report);
@@ -75,10 +77,10 @@ class SessionRunner : public std::enable_shared_from_this<SessionRunner> {
     bool told_to_cancel = false;
   } keeper_;
   int failed_keepers_ = 0;
+  int failed_attaches_ = 0;
   std::optional<Outcome> refusal_;
 
   bool busy_ = false;
-  bool failing_ = false;
   Pending retry_;
   Progress progress_;
   std::vector<std::weak_ptr<Observer>> observers_;

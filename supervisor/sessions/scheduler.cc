@@ -51,7 +51,7 @@ void Scheduler::Enqueue(Ticket ticket) {
 void Scheduler::AddRunning(Ticket ticket) {
   Remove(ticket);
   if (ticket.agent) ++running_by_agent_[*ticket.agent];
-  if (!ticket.checkout.empty()) edited_checkouts_.insert(ticket.checkout);
+  if (!ticket.checkout.empty()) edited_checkouts_[ticket.id] = ticket.checkout;
   reserved_[{ticket.tenant, ticket.budget_day}] += ticket.reservation_micros;
   // It has the turn, even against an older session that is submitted again.
   if (!ticket.chat.empty()) {
@@ -73,7 +73,7 @@ void Scheduler::Remove(const Ticket& ticket) {
   if (entry.empty()) return;
   const Ticket& ran = entry.mapped();
   if (ran.agent) --running_by_agent_[*ran.agent];
-  if (!ran.checkout.empty()) edited_checkouts_.erase(edited_checkouts_.find(ran.checkout));
+  edited_checkouts_.erase(ran.id);
   const NamePair account(ran.tenant, ran.budget_day);
   if ((reserved_[account] -= ran.reservation_micros) == 0) reserved_.erase(account);
 }
@@ -103,9 +103,15 @@ Scheduler::Plan Scheduler::Admit(const store::v1::QueueRecord& queue, absl::Time
     if (reason == v1::QUEUE_REASON_UNSPECIFIED) {
       ticket.budget_day = today;
       AddRunning(plan.admitted.emplace_back(ticket));
-    } else if (std::exchange(ticket.waits_for, reason) != reason) {
-      plan.held.push_back(ticket);
+      continue;
     }
+    const std::string holder = reason == v1::QUEUE_REASON_CHAT_BUSY       ? HolderOfChat(ticket)
+                               : reason == v1::QUEUE_REASON_CHECKOUT_BUSY ? HolderOfCheckout(ticket)
+                                                                          : "";
+    if (reason == ticket.waits_for && holder == ticket.waits_on) continue;
+    ticket.waits_for = reason;
+    ticket.waits_on = holder;
+    plan.held.push_back(ticket);
   }
   return plan;
 }
@@ -126,20 +132,23 @@ v1::QueueReason Scheduler::Obstacle(const Ticket& ticket, const store::v1::Queue
     plan.revisit = std::min(plan.revisit, FromProto(backoff->until()));
     return v1::QUEUE_REASON_BACKOFF;
   }
-  if (ChatMustWait(ticket)) return v1::QUEUE_REASON_CHAT_BUSY;
-  return CheckoutIsBusy(ticket) ? v1::QUEUE_REASON_CHECKOUT_BUSY : v1::QUEUE_REASON_UNSPECIFIED;
+  if (!HolderOfChat(ticket).empty()) return v1::QUEUE_REASON_CHAT_BUSY;
+  if (!HolderOfCheckout(ticket).empty()) return v1::QUEUE_REASON_CHECKOUT_BUSY;
+  return v1::QUEUE_REASON_UNSPECIFIED;
 }
 
-bool Scheduler::ChatMustWait(const Ticket& ticket) const {
-  return !ticket.chat.empty() &&
-         chat_turns_.at({ticket.tenant, ticket.chat}).begin()->second != ticket.id;
+std::string Scheduler::HolderOfChat(const Ticket& ticket) const {
+  if (ticket.chat.empty()) return "";
+  const std::string& first = chat_turns_.at({ticket.tenant, ticket.chat}).begin()->second;
+  return first == ticket.id ? "" : first;
 }
 
-bool Scheduler::CheckoutIsBusy(const Ticket& ticket) const {
-  return !ticket.checkout.empty() && !ticket.shares_checkout &&
-         std::ranges::any_of(edited_checkouts_, [&ticket](const std::string& edited) {
-           return CheckoutsOverlap(edited, ticket.checkout);
-         });
+std::string Scheduler::HolderOfCheckout(const Ticket& ticket) const {
+  if (ticket.checkout.empty() || ticket.shares_checkout) return "";
+  for (const auto& [id, checkout] : edited_checkouts_) {
+    if (CheckoutsOverlap(checkout, ticket.checkout)) return id;
+  }
+  return "";
 }
 
 int64_t Scheduler::Reserved(const std::string& tenant, const std::string& day) const {

@@ -30,8 +30,9 @@ struct Ticket {
   int64_t reservation_micros = 0;
   // Set at admission.
   std::string budget_day;
-  // Why it was last passed over.
+  // Why it was last passed over, and the id of the session in its way, if one was.
   v1::QueueReason waits_for = v1::QUEUE_REASON_UNSPECIFIED;
+  std::string waits_on;
 };
 
 // The UTC day of `time`, as YYYY-MM-DD.
@@ -79,15 +80,17 @@ class Scheduler {
   // UNSPECIFIED if only the budget can still hold the session back.
   v1::QueueReason Obstacle(const Ticket& ticket, const store::v1::QueueRecord& queue,
                            absl::Time now, Plan& plan) const;
-  bool ChatMustWait(const Ticket& ticket) const;
-  bool CheckoutIsBusy(const Ticket& ticket) const;
+  // Each returns the id of the session in the way, or "".
+  std::string HolderOfChat(const Ticket& ticket) const;
+  std::string HolderOfCheckout(const Ticket& ticket) const;
 
   const Config& config_;
   Charged charged_;
   std::map<Place, Ticket> queued_;
   std::map<std::string, Ticket> running_;
   std::map<Agent, uint32_t> running_by_agent_;
-  std::multiset<std::string> edited_checkouts_;
+  // By session id.
+  std::map<std::string, std::string> edited_checkouts_;
   // By tenant and day.
   std::map<NamePair, int64_t> reserved_;
   // By tenant and chat: its sessions, in the order that they take their turns.

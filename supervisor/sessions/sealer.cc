@@ -23,6 +23,8 @@ absl::StatusOr<v1::ArtifactRef> Sealer::SealFile(
   PERCH_ASSIGN_OR_RETURN(const uint64_t size, FileSize(file->get()));
   ArtifactWriter writer = store_.Create(session_id_, role);
   constexpr uint64_t kPieceBytes = 1 << 20;
+  // A copy might not fit, and the space that it waited for would be its own source's.
+  if (size > kPieceBytes && FreeBytes(path).value_or(0) < size + size / 8) writer.Adopt(path);
   for (uint64_t offset = 0; offset < size; offset += kPieceBytes) {
     PERCH_ASSIGN_OR_RETURN(const std::string piece,
                            ReadAt(file->get(), offset, std::min(kPieceBytes, size - offset)));

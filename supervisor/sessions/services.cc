@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "executors/keeper/cgroup.h"
 #include "policy/environment.h"
@@ -54,6 +55,17 @@ void Services::Stop() {
   reads.Stop();
   launches.Stop();
   results.Stop();
+}
+
+std::vector<std::string> Services::Warnings() const {
+  const absl::StatusOr<std::string> text = ReadConfigText(home.config_file);
+  if (text.ok() && *text == config.text) return {};
+  const absl::Status next = LoadConfig(home.config_file).status();
+  return {ToValidUtf8(
+      next.ok() ? absl::StrCat(home.config_file,
+                               " has changed since the daemon read it; `perch stop` applies it")
+                : absl::StrCat("the daemon keeps its old config, and the next will not start: ",
+                               next.message()))};
 }
 
 absl::Status Services::CheckStore() const {

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "artifacts/store/artifact_store.h"
 #include "base/database.h"
@@ -31,6 +32,9 @@ class Services {
 
   // OK if the store can take new work, and otherwise why not.
   absl::Status CheckStore() const;
+
+  // What whoever uses this daemon should know.
+  std::vector<std::string> Warnings() const;
 
   const Home home;
   const Config config;

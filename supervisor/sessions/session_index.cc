@@ -5,7 +5,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "base/ids.h"
 #include "base/proto_time.h"
 #include "supervisor/sessions/lifecycle.h"
 
@@ -91,7 +90,7 @@ absl::StatusOr<std::vector<std::string>> UnfinishedIds(const Database& database)
   std::vector<std::string> ids;
   PERCH_RETURN_IF_ERROR(
       database.Scan(FacetPrefix(kUnfinished), "", [&](absl::string_view rest, absl::string_view) {
-        ids.push_back(IdAt(rest));
+        ids.push_back(IdAt(rest.substr(rest.find(kSeparator) + 1)));
         return true;
       }));
   return ids;
@@ -121,12 +120,11 @@ absl::StatusOr<std::vector<std::string>> CandidatePositions(const Database& data
 }
 
 bool IsPosition(absl::string_view text) {
-  return text.size() == kTimeDigits + kIdLength && std::ranges::all_of(text, absl::ascii_isalnum);
+  return text.size() > kTimeDigits &&
+         std::ranges::all_of(text.substr(0, kTimeDigits), absl::ascii_isxdigit);
 }
 
-std::string IdAt(absl::string_view position) {
-  return std::string(position.substr(position.size() - kIdLength));
-}
+std::string IdAt(absl::string_view position) { return std::string(position.substr(kTimeDigits)); }
 
 bool Matches(const v1::SessionFilter& filter, const v1::Session& session) {
   if (!filter.states().empty() && std::ranges::count(filter.states(), session.state()) == 0) {

@@ -26,7 +26,7 @@ class TemporaryStore {
   absl::StatusOr<ArtifactReader> Open(const std::string& ref) { return store_.Open("local", ref); }
 
   std::string FileOf(const std::string& ref) const {
-    return directory_ / (ref.substr(4, 2) + "/" + ref + ".zst");
+    return directory_ / (ref.substr(4, 2) + "/" + ref);
   }
 
  private:

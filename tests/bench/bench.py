@@ -24,7 +24,9 @@ def main(names):
             try:
                 for label, value, unit, limit in BENCHMARKS[name](perch):
                     met = limit is None or value <= limit
-                    target = "" if limit is None else f"at most {limit}: {'ok' if met else 'MISSED'}"
+                    target = (
+                        "" if limit is None else f"at most {limit}: {'ok' if met else 'MISSED'}"
+                    )
                     print(f"  {label:<52}{value:>10.2f} {unit:<5}{target}", flush=True)
                     missed |= not met
             finally:

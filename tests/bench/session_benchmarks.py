@@ -51,7 +51,9 @@ def pueue_milliseconds(perch, rounds):
         for _ in range(rounds):
             pueue("add", "--immediate", "--", "/bin/true").check_returncode()
             done = wait_until(
-                lambda: json.loads(pueue("status", "--json").stdout)["tasks"]["0"]["status"].get("Done")
+                lambda: json.loads(pueue("status", "--json").stdout)["tasks"]["0"]["status"].get(
+                    "Done"
+                )
             )
             start, end = (datetime.fromisoformat(done[name]) for name in ("enqueued_at", "end"))
             times.append((end - start).total_seconds() * 1000)

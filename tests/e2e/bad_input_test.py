@@ -26,6 +26,7 @@ HELLO = {"name": "codex", "prompt": "Hello"}
             "/no/such",
         ),
         ({"agent": HELLO, "workspace": {"directory": "/dev/null"}}, "FAILED_PRECONDITION", "Not a"),
+        ({"agent": HELLO, "verify": " "}, "INVALID_ARGUMENT", "the check is blank"),
         ({"agent": HELLO, "key": "k" * 257}, "INVALID_ARGUMENT", "the key has 257 bytes"),
         ({"agent": HELLO, "tenant": "../x"}, "INVALID_ARGUMENT", "tenant"),
         ({"agent": HELLO, "labels": {"a=b": "c"}}, "INVALID_ARGUMENT", "label"),
@@ -90,3 +91,24 @@ def test_a_config_with_a_bom_and_crlf_works(perch):
     config = perch.home / "config.toml"
     config.write_bytes(b"\xef\xbb\xbf" + config.read_bytes().replace(b"\n", b"\r\n"))
     assert outcome(perch.run("--agent", "codex", "Hello"))[0] == "SUCCEEDED"
+
+
+def test_requests_that_mean_the_same_share_a_key(perch, api):
+    first = api.start(key="k", agent={"prompt": "Hello"})
+    spelled_out = api.start(
+        key="k",
+        agent={"name": "Claude", "prompt": "Hello", "access": "ACCESS_EDIT"},
+        workspace={"directory": f"{perch.work}/"},
+        limits={"timeout": {}},
+        projection_budget_bytes=4096,
+    )
+    assert spelled_out.id == first.id
+
+
+def test_a_field_from_a_newer_client_is_refused_and_not_ignored(api):
+    request = api.request(agent=HELLO)
+    request.spec.limits.MergeFromString(b"\xf8\x3e\x01")
+    status, message = refusal(lambda: api.sessions.StartSession(request))
+
+    assert status == "INVALID_ARGUMENT"
+    assert "field 1007 of perch.v1.Limits" in message

@@ -126,3 +126,24 @@ def test_no_credential_reaches_the_disk_and_no_free_text_the_log(perch):
     log = (perch.home / "daemon.log").read_text()
     assert session in log
     assert "marker" not in log
+
+
+def test_a_daemon_that_lost_its_socket_makes_way_for_another(perch):
+    pid = perch.daemon_pid()
+    (perch.home / "perch.sock").unlink()
+    assert perch.daemon_pid() != pid
+
+
+def test_a_command_gets_its_callers_umask(perch):
+    perch.ok("status", umask=0o022)
+    assert perch.sh("umask", umask=0o077)["projection"]["text"] == "0077\n"
+
+
+def test_a_config_that_changed_under_the_daemon_is_pointed_out(perch):
+    assert not perch.json("status")["warnings"]
+    perch.configure({"budget": {"daily_usd": 1}})
+    assert b"has changed" in perch.call("run", "--", "true").stderr
+
+    perch.configure({"budget": {"daily": 1}})
+    assert "budget.daily_usd" in perch.json("status")["warnings"][0]
+    assert outcome(perch.sh("true"))[0] == "SUCCEEDED"

@@ -59,3 +59,9 @@ def test_a_full_disk_refuses_work_lets_cancel_through_and_recovers(small, restar
     assert outcome(small.sh("true"))[0] == "SUCCEEDED"
     small.kill_daemon()
     assert len(small.json("ls")["sessions"]) == 4
+
+
+def test_output_that_leaves_no_room_for_a_copy_is_still_stored(small):
+    data = os.urandom(10 << 20)
+    (small.work / "data").write_bytes(data)
+    assert small.cat(small.run("--", "cat", "data")["stdout"]) == data

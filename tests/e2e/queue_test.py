@@ -124,3 +124,13 @@ def test_nothing_unknown_is_free(budgeted, model, step, cost):
     session = budgeted.run("--agent", "codex", "--model", model, "--reserve", "2", script(step))
     assert session["cost"] == cost
     assert budgeted.json("status")["budget"]["charged_usd"] == cost["charged_usd"]
+
+
+def test_a_caller_cannot_reserve_less_than_the_operator_set(budgeted):
+    session = budgeted.run("--agent", "codex", "--reserve", "0", "Hello")
+    assert session["cost"]["charged_usd"] == 1
+
+
+def test_a_session_says_which_one_holds_its_checkout(perch):
+    holder = hold(perch)
+    assert holder in perch.show(perch.start("Hello"))["wait_detail"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 
 import pytest
@@ -98,3 +99,37 @@ def test_a_lost_environment_blocks_and_the_key_works_again(perch):
     assert (outcome(blocked), blocked["launched"]) == (("BLOCKED", "ENVIRONMENT_LOST"), False)
     perch.ok("queue", "resume")
     assert perch.run(*arguments, env={"MINE": "second"})["projection"]["text"] == "second\n"
+
+
+def test_a_cancel_reaches_a_keeper_whose_socket_is_gone(perch):
+    session = perch.start("--", "sleep", "600")
+    perch.await_state(session, "RUNNING")
+    perch.kill_daemon()
+    (perch.home / "sessions" / session / "control").unlink()
+
+    wait_until(lambda: "cannot reach its keeper" in perch.show(session)["wait_detail"])
+    assert outcome(perch.json("cancel", session))[0] == "CANCELLED"
+
+
+def test_a_spool_that_cannot_be_written_ends_the_session_as_lost(perch):
+    session = perch.start("--", "sh", "-c", f"{gate('go')}; seq 100000; sleep 600")
+    perch.await_state(session, "RUNNING")
+    resource.prlimit(perch.keepers(session)[0], resource.RLIMIT_FSIZE, (1000, 1000))
+    (perch.work / "go").touch()
+
+    result = perch.wait(session)
+    assert (outcome(result)[0], result["stdout"]["size"]) == ("LOST", "1000")
+
+
+def test_a_launch_that_failed_leaves_its_key_free(perch):
+    directory = perch.root / "later"
+    directory.mkdir()
+    perch.ok("queue", "pause")
+    arguments = ["--key", "k", "--cwd", directory, "--", "true"]
+    session = perch.start(*arguments)
+    directory.rmdir()
+    perch.ok("queue", "resume")
+    assert outcome(perch.wait(session)) == ("BLOCKED", "LAUNCH_FAILED")
+
+    directory.mkdir()
+    assert outcome(perch.run(*arguments))[0] == "SUCCEEDED"

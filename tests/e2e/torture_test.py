@@ -54,7 +54,7 @@ def test_a_session_outlives_a_daemon_that_crashes(rig, point, word):
 @pytest.mark.parametrize(
     ("point", "state", "launches"),
     [
-        ("keeper.before_marker", "FAILED", [0]),
+        ("keeper.before_marker", "BLOCKED", [0]),
         ("keeper.after_marker", "LOST", [0]),
         # The executor dies with its keeper, before or after its first command.
         ("keeper.spawned", "LOST", [0, 1]),

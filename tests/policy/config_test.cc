@@ -42,6 +42,10 @@ TEST(ConfigTest, ATenantsOwnBudgetBeatsTheGeneralOne) {
 TEST(ConfigTest, EachFaultNamesItsLineAndCause) {
   const std::pair<const char*, const char*> cases[] = {
       {"\n[Queue]", R"(c.toml:2: unknown key "Queue"; the nearest is "queue")"},
+      {"max_queued = 1", R"(the nearest is "queue.max_queued")"},
+      {"limits.memory = 8GiB", "need quotes"},
+      {"agents.default = “codex”", "use straight quotes"},
+      {"budget.reserve_usd = 0", "must be above zero"},
       {"[agents.codx]", R"(the nearest is "agents.codex")"},
       {"[queue]\nmax_running = 0", "c.toml:2: queue.max_running must be a whole number from 1"},
       {"queue = 3", "queue must be a table"},

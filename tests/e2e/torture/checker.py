@@ -64,7 +64,7 @@ def _check_outcome(node, history, session, launches):
     if history.cancel_sent:
         allowed.append(("CANCELLED", "CANCELLED"))
     if node.keeper_could_have_died(session.id, history.start, history.end):
-        allowed += [("LOST", "KEEPER_LOST"), ("FAILED", "LAUNCH_FAILED")]
+        allowed += [("LOST", "KEEPER_LOST"), ("BLOCKED", "LAUNCH_FAILED")]
     if outcome not in allowed:
         yield f"ended as {outcome}, which nothing explains: {session.exit_detail}"
     if _ran_to_its_end(session) and (launches, session.exit_code) != (1, job.exit_code):
@@ -72,7 +72,8 @@ def _check_outcome(node, history, session, launches):
     if launches and not session.launched:
         yield "ran, and is reported as never launched"
     # A retry can resubmit a session that was BLOCKED before any watcher saw it so.
-    if history.created > 1 and not job.word:
+    may_block = job.word or node.keeper_could_have_died(session.id, history.start, history.end)
+    if history.created > 1 and not may_block:
         yield f"was created {history.created} times"
 
 

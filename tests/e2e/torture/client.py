@@ -6,7 +6,7 @@ import threading
 import time
 
 import grpc
-from api import Api, State, messages
+from api import Api, Reason, State, messages
 from harness import DEADLINE
 
 # isort: split
@@ -124,7 +124,7 @@ class Client:
         return retry(follow)
 
     def finish(self, history):
-        """Sees the key through to its result, and sends it again whenever it is BLOCKED."""
+        """Sees the key through to its result, and sends it again if its environment is lost."""
         job = history.job
         rng = random.Random(job.script())
         with noting_errors(history, "a start or a watch"):
@@ -133,11 +133,13 @@ class Client:
                 with self._cancelling(history):
                     while not (session := self.watch(history, lambda: rng.random() < 0.2)):
                         pass
-                if session.state == State.SESSION_STATE_BLOCKED and job.word:
+                # A crash point that picks this session's keeper picks it every time.
+                if session.exit_reason == Reason.EXIT_REASON_ENVIRONMENT_LOST and job.word:
                     history.blocked += 1
                 else:
                     history.result = session
-            self.submit(history)
+            if history.result.state != State.SESSION_STATE_BLOCKED:
+                self.submit(history)
         history.end = time.monotonic()
 
     @contextlib.contextmanager
