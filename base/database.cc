@@ -106,8 +106,10 @@ absl::Status Database::CheckWritable() {
 absl::Status Database::Write(const Batch& batch, Durability durability) {
   PERCH_RETURN_IF_ERROR(CheckWritable());
   rocksdb::WriteBatch changes;
-  for (const auto& [key, value] : batch.changes) {
-    PERCH_RETURN_IF_ERROR(ToStatus(value ? changes.Put(key, *value) : changes.Delete(key)));
+  for (const auto& [key, value, cancels_put] : batch.changes) {
+    PERCH_RETURN_IF_ERROR(ToStatus(value         ? changes.Put(key, *value)
+                                   : cancels_put ? changes.SingleDelete(key)
+                                                 : changes.Delete(key)));
   }
   rocksdb::WriteOptions options;
   options.sync = durability == Durability::kSynced;

@@ -17,12 +17,17 @@ struct Batch {
     std::string key;
     // Nothing deletes the key.
     std::optional<std::string> value;
+    bool cancels_put = false;
   };
 
   void Put(std::string key, std::string value) {
     changes.push_back({std::move(key), std::move(value)});
   }
   void Delete(std::string key) { changes.push_back({std::move(key), std::nullopt}); }
+  // Deletes a key that is only ever put once and cancelled once, in turn. The two then vanish
+  // together, where a deletion would leave a trace that every scan has to step over. If the key was
+  // put twice, it may come back.
+  void CancelPut(std::string key) { changes.push_back({std::move(key), std::nullopt, true}); }
 
   std::vector<Change> changes;
 };

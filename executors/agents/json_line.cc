@@ -1,6 +1,8 @@
 #include "executors/agents/json_line.h"
 
 #include <algorithm>
+// Compiled in, because a shared JSON library would double the time that a keeper takes to start.
+#include <boost/json/src.hpp>
 #include <limits>
 
 #include "absl/strings/ascii.h"
@@ -11,12 +13,10 @@
 namespace perch {
 namespace {
 
-// Far below simdjson's limit, and far above any field that a parser reads.
+// Far above any field that a parser reads.
 constexpr int kRepairedDepth = 256;
 // The length of "\uXXXX".
 constexpr size_t kEscapeBytes = 6;
-// Every integer of this many digits fits in 64 bits.
-constexpr size_t kSafeDigits = 18;
 
 // The UTF-16 code unit of the escape that `text` starts with, or 0.
 uint32_t EscapedUnit(absl::string_view text) {
@@ -52,16 +52,7 @@ void MoveString(absl::string_view& rest, std::string& out) {
   Move(1, rest, out);
 }
 
-// Moves the number that `rest` starts with, giving an overlong integer a fraction.
-void MoveNumber(absl::string_view& rest, std::string& out) {
-  const absl::string_view number = rest.substr(0, rest.find_first_not_of("0123456789.eE+-"));
-  Move(number.size(), rest, out);
-  if (number.size() > kSafeDigits && number.find_first_of(".eE") == absl::string_view::npos) {
-    out += ".0";
-  }
-}
-
-// Rewrites the tokens that simdjson refuses. Whether the result is JSON is still its decision.
+// Rewrites the tokens that the parser refuses. Whether the result is JSON is still its decision.
 std::string Repair(absl::string_view rest) {
   std::string out;
   out.reserve(rest.size());
@@ -71,8 +62,6 @@ std::string Repair(absl::string_view rest) {
     const char next = rest.front();
     if (next == '"') {
       MoveString(rest, out);
-    } else if (absl::ascii_isdigit(next)) {
-      MoveNumber(rest, out);
     } else {
       if ((next == '[' || next == '{') && ++depth == kRepairedDepth) start_of_too_deep = out.size();
       Move(1, rest, out);
@@ -85,63 +74,55 @@ std::string Repair(absl::string_view rest) {
   return IsValidUtf8(out) ? std::move(out) : ToValidUtf8(out);
 }
 
-// The value as a T, if it is one.
-template <typename T>
-std::optional<T> As(const std::optional<simdjson::dom::element>& element) {
-  T value{};
-  if (!element.has_value() || element->get(value) != simdjson::SUCCESS) return std::nullopt;
-  return value;
-}
-
 }  // namespace
 
 JsonValue JsonValue::operator[](absl::string_view key) const {
-  simdjson::dom::element member;
-  const bool found = element_.has_value() &&
-                     element_->at_key({key.data(), key.size()}).get(member) == simdjson::SUCCESS;
-  return found ? JsonValue(member) : JsonValue();
+  if (!IsSet() || !value_->is_object()) return {};
+  return JsonValue(value_->get_object().if_contains({key.data(), key.size()}));
 }
 
 std::vector<JsonValue> JsonValue::Items() const {
   std::vector<JsonValue> items;
-  if (const auto array = As<simdjson::dom::array>(element_)) {
-    for (const simdjson::dom::element item : *array) items.emplace_back(item);
-  }
+  if (!IsSet() || !value_->is_array()) return items;
+  for (const boost::json::value& item : value_->get_array()) items.emplace_back(&item);
   return items;
 }
 
 std::vector<std::pair<absl::string_view, JsonValue>> JsonValue::Members() const {
   std::vector<std::pair<absl::string_view, JsonValue>> members;
-  if (const auto object = As<simdjson::dom::object>(element_)) {
-    for (const auto [key, value] : *object) {
-      members.emplace_back(absl::string_view(key.data(), key.size()), JsonValue(value));
-    }
+  if (!IsSet() || !value_->is_object()) return members;
+  for (const auto& member : value_->get_object()) {
+    members.emplace_back(absl::string_view(member.key().data(), member.key().size()),
+                         JsonValue(&member.value()));
   }
   return members;
 }
 
-bool JsonValue::IsTrue() const { return As<bool>(element_).value_or(false); }
+bool JsonValue::IsSet() const { return value_ != nullptr && !value_->is_null(); }
 
-bool JsonValue::IsFalse() const { return !As<bool>(element_).value_or(true); }
+bool JsonValue::IsTrue() const { return IsSet() && value_->is_bool() && value_->get_bool(); }
+
+bool JsonValue::IsFalse() const { return IsSet() && value_->is_bool() && !value_->get_bool(); }
 
 absl::string_view JsonValue::Text() const {
-  const std::string_view text = As<std::string_view>(element_).value_or("");
-  return {text.data(), text.size()};
+  if (!IsSet() || !value_->is_string()) return "";
+  return {value_->get_string().data(), value_->get_string().size()};
 }
 
 std::optional<int32_t> JsonValue::Int32() const {
-  const std::optional<int64_t> number = As<int64_t>(element_);
-  if (!number.has_value() || !std::in_range<int32_t>(*number)) return std::nullopt;
-  return static_cast<int32_t>(*number);
+  if (!IsSet() || !value_->is_int64() || !std::in_range<int32_t>(value_->get_int64())) {
+    return std::nullopt;
+  }
+  return static_cast<int32_t>(value_->get_int64());
 }
 
 uint64_t JsonValue::Count() const {
   constexpr double kLargestExact = uint64_t{1} << std::numeric_limits<double>::digits;
-  const double number = As<double>(element_).value_or(0);
+  const double number = IsSet() && value_->is_number() ? value_->to_number<double>() : 0;
   return number > 0 && number <= kLargestExact ? static_cast<uint64_t>(number) : 0;
 }
 
-std::string JsonValue::Serialize() const { return IsSet() ? simdjson::minify(*element_) : ""; }
+std::string JsonValue::Serialize() const { return IsSet() ? boost::json::serialize(*value_) : ""; }
 
 JsonLine::JsonLine(absl::string_view line) {
   line = absl::StripAsciiWhitespace(StripBom(line));
@@ -149,11 +130,15 @@ JsonLine::JsonLine(absl::string_view line) {
   if (!Parse(line)) Parse(Repair(line));
 }
 
+JsonLine::~JsonLine() = default;
+
 bool JsonLine::Parse(absl::string_view text) {
-  simdjson::dom::element root;
-  if (parser_.parse(text.data(), text.size()).get(root) != simdjson::SUCCESS) return false;
-  root_ = JsonValue(root);
-  return true;
+  boost::json::parse_options options;
+  options.max_depth = kRepairedDepth;
+  boost::system::error_code error;
+  boost::json::value root = boost::json::parse({text.data(), text.size()}, error, {}, options);
+  if (!error) root_ = std::make_unique<boost::json::value>(std::move(root));
+  return !error;
 }
 
 }  // namespace perch

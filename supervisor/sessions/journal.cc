@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "policy/limits.h"
+#include "supervisor/sessions/lifecycle.h"
 #include "supervisor/sessions/session_index.h"
 
 namespace perch {
@@ -137,7 +138,10 @@ absl::StatusOr<std::vector<SessionRecord>> Journal::LoadUnfinished() const {
   PERCH_ASSIGN_OR_RETURN(const std::vector<std::string> ids, UnfinishedIds(database_));
   std::vector<SessionRecord> records;
   for (const std::string& id : ids) {
-    PERCH_ASSIGN_OR_RETURN(records.emplace_back(), Load(id));
+    absl::StatusOr<SessionRecord> record = Load(id);
+    if (absl::IsNotFound(record.status())) continue;
+    PERCH_RETURN_IF_ERROR(record.status());
+    if (!IsTerminal(record->session().state())) records.push_back(*std::move(record));
   }
   return records;
 }
@@ -162,8 +166,10 @@ absl::StatusOr<v1::ListSessionsResponse> Journal::List(
         return page;
       }
       last = position;
-      PERCH_ASSIGN_OR_RETURN(SessionRecord record, Load(IdAt(position)));
-      v1::Session& session = *record.mutable_session();
+      absl::StatusOr<SessionRecord> record = Load(IdAt(position));
+      if (absl::IsNotFound(record.status())) continue;
+      PERCH_RETURN_IF_ERROR(record.status());
+      v1::Session& session = *record->mutable_session();
       if (!Matches(request.filter(), session)) continue;
       session.clear_projection();
       session.clear_changed_files();

@@ -35,11 +35,9 @@ absl::Status CheckSameMeaning(const v1::Session& session, const v1::SessionSpec&
 
 std::string WaitDetail(const Ticket& ticket) {
   if (ticket.waits_on.empty()) return "";
-  if (ticket.waits_for == v1::QUEUE_REASON_CHAT_BUSY) {
-    return absl::StrCat("session ", ticket.waits_on, " has the chat's turn");
-  }
-  return absl::StrCat("session ", ticket.waits_on,
-                      " is editing this checkout; a worktree or a shared workspace would not wait");
+  const bool checkout = ticket.waits_for == v1::QUEUE_REASON_CHECKOUT_BUSY;
+  return absl::StrCat("held by session ", ticket.waits_on,
+                      checkout ? "; a worktree or a shared workspace would not wait" : "");
 }
 
 }  // namespace

@@ -81,7 +81,7 @@ void UpdateIndex(const v1::Session& session, v1::SessionState previous, Batch& b
   } else if (StateFacet(previous) == StateFacet(session.state())) {
     return;
   } else {
-    batch.Delete(EntryKey(StateFacet(previous), session));
+    batch.CancelPut(EntryKey(StateFacet(previous), session));
   }
   batch.Put(EntryKey(StateFacet(session.state()), session), "");
 }

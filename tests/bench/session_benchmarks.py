@@ -130,6 +130,10 @@ def long_history(perch):
             home.run("--label", "team=a", "Hello")
             home.ok("stop")
             subprocess.run([TOOLS / "bench-fill", home.home / "journal", str(count)], check=True)
+            # A daemon that had really stored these would have had time to compact them.
+            home.ok("status")
+            time.sleep(10)
+            home.ok("stop")
         for _ in range(21):
             for count, home in homes.items():
                 for name, action in actions.items():
