@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/status.h"
+
+namespace perch {
+
+// Bytes that do not change, and may be too many for memory.
+class Content {
+ public:
+  virtual ~Content() = default;
+
+  virtual uint64_t size() const = 0;
+  // Returns fewer than `length` bytes only at the end.
+  virtual absl::StatusOr<std::string> Read(uint64_t offset, size_t length) = 0;
+};
+
+// Content in memory, which must outlive this.
+class StringContent final : public Content {
+ public:
+  explicit StringContent(absl::string_view bytes) : bytes_(bytes) {}
+
+  uint64_t size() const override { return bytes_.size(); }
+  absl::StatusOr<std::string> Read(uint64_t offset, size_t length) override {
+    return std::string(absl::ClippedSubstr(bytes_, offset, length));
+  }
+
+ private:
+  absl::string_view bytes_;
+};
+
+}  // namespace perch

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "artifacts/projection/window.h"
+
+namespace perch {
+
+// The projector for a text that is all in one known format, judged by its first window. Null for a
+// log, or anything else that the ranker should take.
+std::unique_ptr<Projector> RecogniseFormat(const Window& first);
+
+}  // namespace perch
