@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -15,6 +16,17 @@ class Content {
   virtual uint64_t size() const = 0;
   // Returns fewer than `length` bytes only at the end.
   virtual absl::StatusOr<std::string> Read(uint64_t offset, size_t length) = 0;
+
+  // This default reads all that comes before `offset`.
+  virtual absl::StatusOr<uint64_t> LineFeedsBefore(uint64_t offset) {
+    constexpr uint64_t kPieceBytes = 1 << 20;
+    uint64_t count = 0;
+    for (uint64_t at = 0; at < offset; at += kPieceBytes) {
+      PERCH_ASSIGN_OR_RETURN(const std::string piece, Read(at, std::min(kPieceBytes, offset - at)));
+      count += std::ranges::count(piece, '\n');
+    }
+    return count;
+  }
 };
 
 // Content in memory, which must outlive this.

@@ -16,9 +16,11 @@ struct ExcerptRequest {
   bool failed = false;
   // What the reader is looking for. May be empty.
   std::string query;
-  // The command that prints the whole text, such as "perch cat art_…". A gap's marker has the flag to
-  // add to it.
+  // The command that prints the whole text, such as "perch cat art_…". A gap's marker has the flag
+  // to add to it.
   std::string fetch_command;
+  // Of a longer text only the start and the end are looked at, about this much in all.
+  uint64_t max_scanned_bytes = UINT64_MAX;
 };
 
 // Bytes `begin` up to `end` of the input.
@@ -39,11 +41,13 @@ struct Excerpt {
 };
 
 // The smallest budget that has room for the command and one marker.
-inline size_t MinExcerptBytes(const std::string& fetch_command) { return fetch_command.size() + 64; }
+inline size_t MinExcerptBytes(const std::string& fetch_command) {
+  return fetch_command.size() + 64;
+}
 
-// `text` is valid UTF-8. A text that fits comes back whole. What is shown is altered only by masking
-// credentials and removing terminal control codes. The result depends on the arguments alone, memory
-// is bounded, and time is linear in the text's size.
+// `text` is valid UTF-8. A text that fits comes back whole. What is shown is altered only by
+// masking credentials and removing terminal control codes. The result depends on the arguments
+// alone, memory is bounded, and time is linear in the text's size.
 absl::StatusOr<Excerpt> MakeExcerpt(Content& text, const ExcerptRequest& request);
 
 }  // namespace perch
