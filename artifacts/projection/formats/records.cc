@@ -1,0 +1,341 @@
+#include "artifacts/projection/formats/records.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "artifacts/projection/formats/lines.h"
+
+namespace perch::formats {
+namespace {
+
+constexpr size_t kBatchNodes = 1 << 16;
+constexpr size_t kMaxDepth = 48;
+constexpr size_t kMaxPaths = 4096;
+// Shared by everything that came after the table of paths was full.
+constexpr uint16_t kOverflowPath = 1;
+// A field that occurs less often than this has no usual value.
+constexpr size_t kMinRecords = 8;
+constexpr size_t kShortBytes = 240;
+constexpr size_t kLongValueBytes = 600;
+
+bool IsNothing(absl::string_view text) {
+  return IsAnyOf(text, {"", "null", "false", "0", "~", "None", "[]", "{}"});
+}
+
+}  // namespace
+
+Key Key::Named(absl::string_view name) {
+  const auto ends_with = [&](Words endings) {
+    return !name.empty() && std::ranges::any_of(endings, [&](absl::string_view ending) {
+      return (name.back() | 0x20) == ending.back() && absl::EndsWithIgnoreCase(name, ending);
+    });
+  };
+  return {.hash = static_cast<uint32_t>(Fingerprint(name)) | 1,
+          .identifies = ends_with({"id", "name", "key", "path", "file", "number", "test"}),
+          .explains = ends_with({"error", "message", "msg", "reason", "result", "summary"})};
+}
+
+Records::Records() : nodes_{{.kind = Kind::kList, .carried = true}}, open_{0}, paths_(2) {}
+
+void Records::Start(const Window& window, std::vector<Pick>& picks) {
+  window_ = &window;
+  picks_ = &picks;
+}
+
+Records::Node& Records::Append(Kind kind, Key key, size_t begin, size_t end) {
+  // Batches end between records where they can, so that a finding has its identity at hand.
+  if (nodes_.size() >= kBatchNodes &&
+      (nodes_[open_.back()].members > 256 || nodes_.size() >= 2 * kBatchNodes)) {
+    Flush();
+  }
+  Node& parent = nodes_[open_.back()];
+  ++parent.members;
+  if (kind == Kind::kObject) ++parent.object_members;
+  Node& node = nodes_.emplace_back();
+  node.begin = begin;
+  node.end = node.head_end = end;
+  node.parent = open_.back();
+  node.key = key;
+  node.kind = kind;
+  return node;
+}
+
+void Records::Open(Kind kind, Key key, size_t begin, size_t head_end) {
+  if (open_.size() > kMaxDepth) {
+    ++too_deep_;
+    return;
+  }
+  Append(kind, key, begin, head_end);
+  open_.push_back(nodes_.size() - 1);
+}
+
+void Records::Close(size_t end) {
+  if (too_deep_ > 0) {
+    --too_deep_;
+  } else if (open_.size() > 1) {
+    nodes_[open_.back()].end = end;
+    open_.pop_back();
+  }
+}
+
+void Records::Add(Key key, absl::string_view text, size_t begin, size_t end) {
+  Append(Kind::kValue, key, begin, end).text = text;
+}
+
+std::vector<Records::LongValue> Records::Finish() {
+  at_end_ = window_->is_last();
+  Flush();
+  for (Node& node : nodes_) node.begin = node.end = node.head_end = 0;
+  return std::exchange(long_values_, {});
+}
+
+void Records::Flush() {
+  for (const uint32_t index : open_) nodes_[index].end = nodes_.back().end;
+  Count();
+  std::vector<Finding> findings = Weigh();
+  const size_t room = std::min(findings.size(), std::max<size_t>(window_->budget / 16, 256));
+  std::ranges::partial_sort(findings, findings.begin() + room, [](const auto& a, const auto& b) {
+    return a.weight != b.weight ? a.weight > b.weight : a.node < b.node;
+  });
+  findings.resize(room);
+  // A record that is odd in every field must not crowd out the other odd records.
+  absl::flat_hash_map<uint32_t, size_t> shown_of_record;
+  for (Finding& finding : findings) {
+    if (finding.is_outlier) {
+      finding.weight *= Fading(shown_of_record[nodes_[finding.node].record]++, 4);
+    }
+    Show(finding);
+  }
+
+  for (uint32_t level = 1; level < open_.size(); ++level) {
+    Node node = nodes_[open_[level]];
+    node.record = node.record == open_[level] ? level : nodes_[level - 1].record;
+    node.parent = level - 1;
+    node.carried = true;
+    nodes_[level] = node;
+    open_[level] = level;
+  }
+  nodes_.resize(open_.size());
+}
+
+uint16_t Records::FindPath(uint16_t parent, uint32_t key, uint16_t previous) {
+  const uint64_t id = (uint64_t{parent} + 1) << 32 | key;
+  if (const uint16_t guess = paths_[previous].next; paths_[guess].id == id) return guess;
+  auto found = path_numbers_.find(id);
+  if (found == path_numbers_.end()) {
+    if (paths_.size() == kMaxPaths) return kOverflowPath;
+    found = path_numbers_.emplace(id, paths_.size()).first;
+    paths_.push_back({.id = id, .depth = static_cast<uint16_t>(paths_[parent].depth + 1)});
+  }
+  return paths_[previous].next = found->second;
+}
+
+// A list, or an object that maps names to like things, as a lock file does.
+bool Records::IsCollection(const Node& node) const {
+  return node.kind == Kind::kList || node.members > 150 ||
+         (node.object_members >= 12 && node.object_members * 10 >= node.members * 9);
+}
+
+bool Records::IsFreeText(const Node& node) const {
+  const Column& column = paths_[node.path].column;
+  return node.kind == Kind::kValue && !node.is_number && column.is_varied();
+}
+
+void Records::Count() {
+  for (uint32_t i = 1; i < nodes_.size(); ++i) {
+    Node& node = nodes_[i];
+    if (node.carried) continue;
+    const Node& parent = nodes_[node.parent];
+    const bool is_item = IsCollection(parent);
+    node.record = is_item ? i : parent.record;
+    node.path = FindPath(parent.path, is_item ? 0 : node.key.hash, nodes_[i - 1].path);
+    Column& column = paths_[node.path].column;
+    if (node.kind != Kind::kValue) {
+      // An object's size tells when it lacks a field. Of a list, only being empty is telling.
+      node.fingerprint = IsCollection(node) ? std::min(node.members, 1U) : node.members;
+    } else {
+      if (!column.is_open()) node.fingerprint = Fingerprint(node.text);
+      if (const std::optional<float> number = ParseQuantity(node.text)) {
+        node.is_number = true;
+        node.number = *number;
+        column.AddNumber(*number);
+      }
+    }
+    column.Add(node.fingerprint);
+  }
+  for (Path& path : paths_) path.column.Settle();
+  for (const Node& node : nodes_) {
+    if (IsFreeText(node)) novelty_.Add(node.text, node.path);
+  }
+}
+
+float Records::WeighOutlier(const Node& node, const Novelty::Verdict& verdict) {
+  Path& path = paths_[node.path];
+  Column& column = path.column;
+  float weight = column.WeighValue(node.fingerprint, node.text);
+  if (node.kind != Kind::kValue) return node.end > node.head_end ? weight * 0.3F : 0;
+  if (node.is_number) {
+    if (!node.key.identifies) weight = std::max(weight, column.WeighNumber(node.number));
+  } else if (column.is_numeric() && column.is_varied()) {
+    weight = std::max(weight, 0.8F * Fading(path.alarms++, 2) * Fading(verdict.repeats, 2));
+  } else if (column.count() >= kMinRecords) {
+    weight = std::max(weight, verdict.standout);
+  }
+  if (verdict.alarming && !node.key.identifies) {
+    const float crowding = Fading(path.alarms++, 6);
+    weight += (node.key.explains ? 0.5F : 0.1F) * crowding * Fading(verdict.repeats, 1) +
+              verdict.standout;
+  }
+
+  // A key that few of the records around it have.
+  if (column.count() <= 64 && node.path != kOverflowPath) {
+    uint64_t records = 0;
+    for (uint32_t i = node.record; i != 0; i = nodes_[nodes_[i].parent].record) {
+      records = std::max(records, paths_[nodes_[i].path].column.count());
+    }
+    if (records >= kMinRecords && column.count() * 12 <= records) {
+      const bool in_list = nodes_[node.record].parent != 0 &&
+                           paths_[nodes_[node.record].path].column.count() < records;
+      const float rarity = (in_list ? 0.25F : 0.4F) * Fading(column.count() - 1, 3);
+      weight += rarity * Fading(path.weighed, 2) * Fading(paths_.size(), 200) *
+                (node.key.explains ? 3.0F : 1.0F);
+    }
+  }
+  return node.key.explains && !IsNothing(node.text) ? weight * 1.3F : weight;
+}
+
+// The first node of each path shows the shape, and is all there is of a field outside records.
+float Records::WeighShape(const Node& node) {
+  const Path& path = paths_[node.path];
+  const bool is_sole = path.column.count() < kMinRecords;
+  if (path.weighed > 0 && !is_sole) return 0;
+  if (path.depth <= 2 && is_sole && paths_[nodes_[node.parent].path].column.count() <= 1) {
+    return node.kind == Kind::kValue ? 0.6F : 0.3F;
+  }
+  const float weight = 0.15F * Fading(shapes_shown_++, 30) * Fading(path.depth, 4);
+  return node.kind == Kind::kValue ? weight : weight / 2;
+}
+
+std::vector<Records::Finding> Records::Weigh() {
+  const std::vector<Novelty::Verdict> verdicts = novelty_.Judge();
+  auto next_verdict = verdicts.begin();
+  std::vector<Finding> findings;
+  uint32_t last_document = 0;
+  for (uint32_t i = 1; i < nodes_.size(); ++i) {
+    const Node& node = nodes_[i];
+    if (node.carried) continue;
+    if (node.parent == 0 && node.kind != Kind::kValue) last_document = i;
+    const float outlier =
+        WeighOutlier(node, IsFreeText(node) ? *next_verdict++ : Novelty::Verdict{});
+    const float shape = WeighShape(node);
+    Path& path = paths_[node.path];
+    if (outlier + shape > 0.004F) findings.push_back({i, outlier + shape, outlier > shape});
+    if (path.weighed++ == 0 && node.record == i && path.column.count() >= kMinRecords &&
+        node.end - node.begin <= window_->budget / 4) {
+      ShowBytes(node.begin, node.end, 0.5F * Fading(path.depth, 3) * Fading(paths_.size(), 100));
+    }
+  }
+  // A stream of events ends with its outcome.
+  if (at_end_ && last_document != 0 && nodes_[0].members > 1) {
+    size_t shown = 0;
+    for (uint32_t i = last_document; i < nodes_.size() && shown < 16; ++i) {
+      const Node& node = nodes_[i];
+      if (node.kind != Kind::kValue || node.record != last_document) continue;
+      findings.push_back({i, node.key.explains ? 0.4F : 0.1F * Fading(shown++, 4), false});
+    }
+  }
+  return findings;
+}
+
+const Records::Node* Records::FindIdentity(uint32_t record) const {
+  const Node* best = nullptr;
+  const uint32_t end = std::min<size_t>(nodes_.size(), record + 200);
+  for (uint32_t i = record + 1; i < end && nodes_[i].parent >= record; ++i) {
+    const Node& node = nodes_[i];
+    if (node.record != record || node.kind != Kind::kValue || node.text.size() > kShortBytes ||
+        !paths_[node.path].column.is_varied()) {
+      continue;
+    }
+    if (node.key.identifies) return &node;
+    if (best == nullptr && !node.is_number) best = &node;
+  }
+  return best;
+}
+
+void Records::Show(const Finding& finding) {
+  const Node& node = nodes_[finding.node];
+  if (node.kind == Kind::kValue) {
+    ShowValue(node, finding.weight);
+  } else {
+    const bool is_short = node.end - node.begin <= kShortBytes;
+    ShowBytes(node.begin, is_short ? node.end : node.head_end, finding.weight);
+  }
+  if (!finding.is_outlier) return;
+
+  float weight = finding.weight;
+  for (uint32_t i = node.record; i != 0 && weight > 0.01F; i = nodes_[nodes_[i].parent].record) {
+    const Node& record = nodes_[i];
+    if (record.kind == Kind::kValue || paths_[record.path].column.count() <= 1) continue;
+    const size_t size = record.end - record.begin;
+    if (size <= window_->budget / 4) {
+      ShowBytes(record.begin, record.end, size <= kShortBytes ? weight : weight / 3);
+    }
+    if (record.key.hash != 0) {
+      ShowBytes(record.begin, record.head_end, weight);
+    } else if (const Node* identity = FindIdentity(i)) {
+      ShowBytes(identity->begin, identity->end, weight);
+    } else {
+      continue;
+    }
+    weight *= 0.8F;
+  }
+  if (node.parent != 0 && node.parent != node.record) {
+    ShowBytes(nodes_[node.parent].begin, nodes_[node.parent].head_end, finding.weight / 5);
+  }
+}
+
+void Records::ShowValue(const Node& node, float weight) {
+  if (node.text.size() <= kLongValueBytes) {
+    // A sentence holds more than a word does.
+    ShowBytes(node.begin, node.end, weight * (1 + node.text.size() / 100.0F));
+    if (node.text.size() <= kShortBytes) return;
+  }
+  const bool is_sole = paths_[node.path].column.count() < kMinRecords;
+  if (node.text.size() > kLongValueBytes &&
+      std::ranges::none_of(long_values_, [&](const LongValue& known) {
+        return known.text.data() == node.text.data();
+      })) {
+    const bool is_payload = node.text.size() * 8 > window_->raw.size();
+    if (is_payload || weight > 0.1F) {
+      long_values_.push_back({node.text, is_payload ? 1 : std::min(weight, 1.0F)});
+    }
+  }
+  PickBytes(*window_, node.begin, node.begin + kShortBytes / 2, is_sole ? weight : weight / 2,
+            *picks_);
+  if (const size_t rare = is_sole ? 0 : novelty_.FindRareWord(node.text, node.path); rare > 0) {
+    const size_t at = node.end - std::min<size_t>(node.text.size() - rare, node.end - node.begin);
+    PickBytes(*window_, at - std::min<size_t>(at - node.begin, 40),
+              std::min<size_t>(at + kShortBytes / 2, node.end), weight, *picks_);
+  }
+}
+
+// Widens the bytes to whole lines, if the lines are short.
+void Records::ShowBytes(size_t begin, size_t end, float value) {
+  if (begin >= end) return;
+  const auto line_at = [&](size_t position) -> const Line& {
+    return *(std::ranges::upper_bound(window_->lines, position, {}, &Line::begin) - 1);
+  };
+  const size_t line_begin = line_at(begin).begin;
+  const size_t line_end = line_at(end - 1).end;
+  if ((begin - line_begin) + (line_end - end) <= kShortBytes) {
+    begin = line_begin;
+    end = line_end;
+  } else if (end < line_end && window_->raw[end] == ',') {
+    // Neighbours then touch, and need no marker between them.
+    end += absl::StartsWith(window_->raw.substr(end), ", ") ? 2 : 1;
+  }
+  PickBytes(*window_, begin, end, value, *picks_);
+}
+
+}  // namespace perch::formats

@@ -1,0 +1,113 @@
+// Source code: its outline, marked comments, and lines that stand out.
+
+#include "artifacts/projection/formats/code.h"
+#include "artifacts/projection/formats/lines.h"
+#include "artifacts/projection/formats/novelty.h"
+#include "artifacts/projection/formats/projectors.h"
+
+namespace perch::formats {
+namespace {
+
+enum Group : uint32_t { kCode, kComment, kDefinition };
+
+// Drops the number that "cat -n" and agents' file readers put before a line.
+absl::string_view WithoutNumber(absl::string_view line) {
+  const size_t indent = Indent(line);
+  const size_t end = indent + CountLeading(line.substr(indent), IsDigit);
+  if (end == indent || !StartsWithAny(line.substr(end), {"\t", "→"})) return line;
+  return line.substr(end + (line[end] == '\t' ? 1 : 3));
+}
+
+class SourceProjector final : public Projector {
+ public:
+  absl::string_view format() const override { return "source"; }
+
+  void Choose(const Window& window, std::vector<Pick>& picks) override {
+    const size_t count = window.lines.size();
+    std::vector<Group> groups(count);
+    for (size_t i = 0; i < count; ++i) {
+      const absl::string_view line = WithoutNumber(TextOf(window, i));
+      groups[i] = IsComment(line) ? kComment : (IsDefinition(line) ? kDefinition : kCode);
+      novelty_.Add(line, groups[i]);
+    }
+    const std::vector<Novelty::Verdict> verdicts = novelty_.Judge();
+
+    std::vector<float> values(count);
+    size_t definition = count;
+    for (size_t i = 0; i < count; ++i) {
+      const absl::string_view line = WithoutNumber(TextOf(window, i));
+      const Novelty::Verdict& verdict = verdicts[i];
+      float value = verdict.standout * verdict.standout * 3 + verdict.standout / 8;
+      if (IsMarked(line)) value += Fading(marks_++, 10) * Fading(verdict.repeats, 1);
+      if (groups[i] == kDefinition) {
+        definition = i;
+        value += WeighDefinition(line) * Fading(verdict.repeats, 2);
+      } else if (value > 0.3F && definition < count) {
+        values[definition] = std::max(values[definition], value / 2);
+      }
+      if (window.is_first() && i < 3 && !ContainsAny(line, {"Copyright", "icense"})) value += 0.2F;
+      if (absl::StartsWith(line, "package ")) value += 0.2F * Fading(verdict.repeats, 1);
+      if (!Trim(line).empty()) values[i] = value;
+    }
+    PickLines(window, values, picks);
+  }
+
+ private:
+  static float WeighDefinition(absl::string_view line) {
+    float value = IsBlank(line[0]) ? 0.12F : 0.2F;
+    if (ContainsAny(line, {"class ", "struct ", "interface ", "trait ", "impl ", "enum "})) {
+      value *= 1.5F;
+    }
+    if (ContainsAny(line, {"def _", "private "})) value /= 2;
+    if (StartsWithAny(line, {"#define", "const ", "let ", "var ", "typedef "})) value /= 3;
+    return value;
+  }
+
+  Novelty novelty_;
+  size_t marks_ = 0;
+};
+
+bool IsStatement(absl::string_view text) {
+  return EndsWithAny(text, {";", "{", "}", "(", "[", "]", ",", "):", "\\"}) ||
+         StartsWithAny(
+             text, {"if ",    "else",    "elif ", "for ", "while ", "return",  "try:",     "except",
+                    "raise ", "with ",   "case ", "@",    "#if",    "#e",      "package ", "local ",
+                    "echo ",  "assert ", ")",     "pass", "break",  "continue"}) ||
+         IsAnyOf(text, {"fi", "done", "esac", "then", "do"}) ||
+         ContainsAny(text, {" = ", " := ", " += ", "=\"", "=$"}) ||
+         (text.back() == ')' && text.find('(') < text.find(' '));
+}
+
+}  // namespace
+
+std::unique_ptr<Projector> RecogniseSource(const Specimen& specimen) {
+  if (specimen.looks_like_log || specimen.window.failed) return nullptr;
+  size_t definitions = 0;
+  size_t code = 0;
+  size_t other = 0;
+  bool in_comment = false;
+  for (const absl::string_view numbered : specimen.lines) {
+    const absl::string_view line = WithoutNumber(numbered);
+    const absl::string_view text = Trim(line);
+    if (text.empty()) continue;
+    if (absl::StartsWith(line, "```")) other += 10;
+    if (absl::StartsWith(text, "/*")) in_comment = true;
+    if (in_comment || IsComment(text)) {
+      in_comment = in_comment && !absl::StrContains(text, "*/");
+    } else if (IsDefinition(line)) {
+      ++definitions;
+    } else if (IsImport(line) || IsStatement(text)) {
+      ++code;
+    } else {
+      // Indented words are usually a docstring.
+      other += IsBlank(line[0]) ? 1 : 6;
+    }
+  }
+  const bool is_script = absl::StartsWith(WithoutNumber(specimen.lines[0]), "#!/");
+  if (!is_script && (definitions < 2 || definitions * 300 < code || other > code + definitions)) {
+    return nullptr;
+  }
+  return std::make_unique<SourceProjector>();
+}
+
+}  // namespace perch::formats
