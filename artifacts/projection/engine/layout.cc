@@ -1,0 +1,102 @@
+#include "artifacts/projection/engine/layout.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace perch {
+namespace {
+
+constexpr absl::string_view kMarkerStart = "[… ";
+constexpr absl::string_view kMarkerEnd = "]\n";
+
+// A gap as `perch cat` takes it, with both ends included.
+struct Range {
+  absl::string_view flag;
+  uint64_t first = 0;
+  uint64_t last = 0;
+};
+
+Range RangeBetween(const Cut& from, const Cut& to) {
+  if (from.starts_line && to.starts_line) return {"--lines ", from.line + 1, to.line};
+  return {"--bytes ", from.offset, to.offset - 1};
+}
+
+size_t Digits(uint64_t number) {
+  size_t digits = 1;
+  for (; number >= 10; number /= 10) ++digits;
+  return digits;
+}
+
+}  // namespace
+
+Layout::Layout(const Material& material, const std::string& fetch_command)
+    : material_(&material), fetch_command_(&fetch_command) {
+  gaps_[0] = material.cuts.size() - 1;
+  size_ = fetch_command.size() + 1 + MarkerSize(0, gaps_[0]);
+}
+
+int64_t Layout::MarkerSize(size_t from, size_t to) const {
+  if (from >= to) return 0;
+  const Range range = RangeBetween(material_->cuts[from], material_->cuts[to]);
+  const size_t line_break = material_->cuts[from].starts_line ? 0 : 1;
+  return line_break + kMarkerStart.size() + range.flag.size() + Digits(range.first) + 1 +
+         Digits(range.last) + kMarkerEnd.size();
+}
+
+bool Layout::IsShown(size_t from, size_t to) const {
+  const auto gap = FirstGapEndingAfter(from);
+  return gap == gaps_.end() || gap->first >= to;
+}
+
+int64_t Layout::CostOfShowing(size_t from, size_t to) const {
+  int64_t cost = 0;
+  for (auto gap = FirstGapEndingAfter(from); gap != gaps_.end() && gap->first < to; ++gap) {
+    const auto [begin, end] = *gap;
+    cost +=
+        material_->cuts[std::min(to, end)].text_at - material_->cuts[std::max(from, begin)].text_at;
+    cost += MarkerSize(begin, from) + MarkerSize(to, end) - MarkerSize(begin, end);
+  }
+  return cost;
+}
+
+void Layout::Show(size_t from, size_t to) {
+  size_ += CostOfShowing(from, to);
+  for (auto gap = FirstGapEndingAfter(from); gap != gaps_.end() && gap->first < to;) {
+    const auto [begin, end] = *gap;
+    gap = gaps_.erase(gap);
+    if (begin < from) gaps_.emplace_hint(gap, begin, from);
+    if (to < end) gaps_.emplace_hint(gap, to, end);
+  }
+}
+
+Excerpt Layout::Render() const {
+  const std::vector<Cut>& cuts = material_->cuts;
+  Excerpt excerpt;
+  std::string& text = excerpt.text;
+  const auto show = [&](size_t from, size_t to) {
+    if (from == to) return;
+    text.append(material_->text, cuts[from].text_at, cuts[to].text_at - cuts[from].text_at);
+    excerpt.shown.push_back({cuts[from].offset, cuts[to].offset});
+    for (; from < to; ++from) excerpt.masked |= cuts[from].is_masked;
+  };
+  size_t at = 0;
+  for (const auto& [begin, end] : gaps_) {
+    show(at, begin);
+    if (!text.empty() && text.back() != '\n') text += '\n';
+    absl::StrAppend(&text, kMarkerStart);
+    if (at == 0) absl::StrAppend(&text, *fetch_command_, " ");
+    const Range range = RangeBetween(cuts[begin], cuts[end]);
+    absl::StrAppend(&text, range.flag, range.first, "-", range.last, kMarkerEnd);
+    at = end;
+  }
+  show(at, cuts.size() - 1);
+  return excerpt;
+}
+
+std::map<size_t, size_t>::const_iterator Layout::FirstGapEndingAfter(size_t at) const {
+  const auto next = gaps_.upper_bound(at);
+  return next != gaps_.begin() && std::prev(next)->second > at ? std::prev(next) : next;
+}
+
+}  // namespace perch

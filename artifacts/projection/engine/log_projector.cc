@@ -1,0 +1,80 @@
+#include "artifacts/projection/engine/log_projector.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "artifacts/projection/engine/lines.h"
+#include "artifacts/projection/ranker/ranker.h"
+#include "artifacts/projection/reports/reports.h"
+
+namespace perch {
+namespace {
+
+constexpr size_t kPieceBytes = 200;
+// An error word deep in a long line is worth this much, whatever the ranker made of the line.
+constexpr float kErrorPieceValue = 0.1F;
+
+uint32_t FourBytes(const char* bytes) {
+  uint32_t word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
+// The position of the first word from `at` on that tells of an error, or `text.size()`.
+size_t FindErrorWord(absl::string_view text, size_t at) {
+  constexpr uint32_t kLowerCase = 0x20202020;
+  for (; at + 8 <= text.size(); ++at) {
+    const uint32_t word = FourBytes(&text[at]) | kLowerCase;
+    const auto starts = [&](const char* stem, size_t length) {
+      return word == FourBytes(stem) &&
+             (FourBytes(&text[at + length - 4]) | kLowerCase) == FourBytes(stem + length - 4);
+    };
+    if (starts("error", 5) || starts("failed", 6) || starts("failure", 7) || starts("fatal", 5) ||
+        starts("panic", 5) || starts("exceptio", 8) || starts("denied", 6)) {
+      return at;
+    }
+  }
+  return text.size();
+}
+
+// Offers a long line whole, and as pieces around its start, its error words and its end.
+void OfferPieces(const Window& window, const Line& line, float value, std::vector<Pick>& picks) {
+  const size_t size = std::min(kPieceBytes, FairLineBytes(window.budget));
+  const auto offer = [&](size_t at, size_t before, float piece_value) {
+    picks.push_back(PieceAround(window.raw, line, at, before, size - before));
+    picks.back().value = piece_value;
+    return picks.back().end;
+  };
+  picks.push_back({line.begin, line.end, value * 0.6F});
+  // A line that goes on from the window before, or into the next, has no start, or end, here.
+  const bool fills_window = window.lines.size() == 1;
+  size_t at = line.begin;
+  if (!fills_window || window.is_first()) at = offer(at, 0, value * 0.3F);
+  const absl::string_view raw = window.raw.substr(0, line.end);
+  const size_t most = 8 + window.budget / size;
+  for (size_t found = 1; found <= most && (at = FindErrorWord(raw, at)) < raw.size(); ++found) {
+    at = std::max<size_t>(at + 1,
+                          offer(at, size / 3, std::max(value * 0.3F, kErrorPieceValue) / found));
+  }
+  if (!fills_window || window.is_last()) offer(line.end, size, value * 0.1F);
+}
+
+}  // namespace
+
+void LogProjector::Choose(const Window& window, std::vector<Pick>& picks) {
+  std::vector<float> values = RankLines(window);
+  WeighReports(window, values);
+  const size_t fair_bytes = FairLineBytes(window.budget);
+  for (size_t i = 0; i < window.lines.size(); ++i) {
+    Line line = window.lines[i];
+    if (line.body.empty()) continue;
+    line.begin = LastStateBegin(window.raw, line);
+    if (line.text.size() <= fair_bytes) {
+      picks.push_back({line.begin, line.end, values[i]});
+    } else {
+      OfferPieces(window, line, values[i], picks);
+    }
+  }
+}
+
+}  // namespace perch

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "artifacts/projection/window.h"
+
+namespace perch {
+
+// For logs, and whatever is in no known format. Its picks are in order, and each is in one line.
+class LogProjector final : public Projector {
+ public:
+  absl::string_view format() const override { return "log"; }
+  void Choose(const Window& window, std::vector<Pick>& picks) override;
+};
+
+}  // namespace perch
