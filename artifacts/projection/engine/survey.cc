@@ -65,6 +65,26 @@ void OfferLogPicks(const Window& window, const std::vector<Pick>& picks, Pool& p
   }
 }
 
+// Counts the lines from `from` to about `to` without looking at them, and returns where to go on.
+absl::StatusOr<uint64_t> Skip(Content& text, uint64_t from, uint64_t to, size_t budget,
+                              Survey& survey) {
+  PERCH_ASSIGN_OR_RETURN(const std::string ahead, text.Read(to, kMilestoneBytes));
+  const size_t line_feed = ahead.find('\n');
+  to += line_feed == std::string::npos ? CharacterStart(ahead, ahead.size() / 2) : line_feed + 1;
+  // Only the neighbours of what was looked at can be shown, so only they need their line numbers.
+  const uint64_t reach = 8 * budget + (1 << 20);
+  for (uint64_t at = survey.milestones.size() * kMilestoneBytes; at < to; at += kMilestoneBytes) {
+    uint64_t lines = survey.milestones.back();
+    if (at < from + reach || at + reach > to) {
+      PERCH_ASSIGN_OR_RETURN(lines, text.LineFeedsBefore(at));
+    }
+    survey.milestones.push_back(lines);
+  }
+  PERCH_ASSIGN_OR_RETURN(survey.lines, text.LineFeedsBefore(to));
+  survey.visible_bytes += to - from;
+  return to;
+}
+
 }  // namespace
 
 absl::StatusOr<Survey> SurveyText(Content& text, const ExcerptRequest& request) {
@@ -79,6 +99,13 @@ absl::StatusOr<Survey> SurveyText(Content& text, const ExcerptRequest& request) 
   std::vector<Pick> picks;
   absl::string_view rest;
   for (; window.offset < window.text_size; window.offset += window.raw.size()) {
+    const uint64_t head_bytes = request.max_scanned_bytes / 4;
+    if (window.offset > head_bytes && window.text_size - window.offset > 4 * head_bytes) {
+      PERCH_ASSIGN_OR_RETURN(
+          window.offset,
+          Skip(text, window.offset, window.text_size - 3 * head_bytes, request.budget, survey));
+      window.lines.clear();
+    }
     // After a window that ended early, the next may do so too within what is already read.
     bool filled = false;
     if (window.lines.size() == kWindowLines) {
