@@ -1,0 +1,118 @@
+// Applications' logs and progress output: the severe or unusual line among routine ones.
+#include "artifacts/projection/reports/readers.h"
+#include "artifacts/projection/reports/syntax.h"
+
+namespace perch::reports {
+namespace {
+
+// A line's level and first words are within this.
+constexpr size_t kHeadBytes = 64;
+
+struct Head {
+  // From the line's level, if it has a severe one.
+  std::optional<Kind> kind;
+  // Equal for lines that start with the same words.
+  uint32_t shape = 0;
+  size_t message = 0;
+};
+
+// The kind for a level's name at the start of `text`. Routine levels are remarks.
+std::optional<Kind> LevelAt(absl::string_view text, char before) {
+  if (IsUpper(text[0])) {
+    if (StartsAny(text, "ERROR", "FATAL", "SEVERE", "CRIT", "PANIC", "ERR ", "ERRO["))
+      return Kind::kError;
+    if (StartsAny(text, "WARN", "WRN ")) return Kind::kWarning;
+    if (StartsAny(text, "INFO", "DEBUG", "TRACE")) return Kind::kRemark;
+    if (before == ' ' && StartsAny(text, "Error:", "Fatal:")) return Kind::kError;
+    if (before == ' ' && Starts(text, "Warning:")) return Kind::kWarning;
+  } else if (!IsLetter(text[0])) {
+    if (StartsAny(text, "错误", "錯誤", "严重", "致命", "エラー", "오류")) return Kind::kError;
+    if (StartsAny(text, "警告", "경고")) return Kind::kWarning;
+    if (StartsAny(text, "信息", "调试", "情報", "정보")) return Kind::kRemark;
+  } else if (before == '[' || before == '=' || before == '"') {
+    if (StartsAny(text, "error", "fatal", "crit", "emerg")) return Kind::kError;
+    if (Starts(text, "warn")) return Kind::kWarning;
+    if (StartsAny(text, "info", "debug")) return Kind::kRemark;
+  }
+  return std::nullopt;
+}
+
+bool IsWordByte(char c) { return IsLetter(c) || static_cast<signed char>(c) < 0; }
+
+Head ReadHead(absl::string_view text) {
+  constexpr int kWords = 3;
+  constexpr size_t kWordBytes = 12;
+  Head head;
+  // glog starts a line with its level's letter and the date.
+  if (StartsAny(text, "E", "F", "W") && text.size() > 7 && text[5] == ' ' &&
+      SkipDigits(text.substr(1, 4)).empty()) {
+    head.kind = text[0] == 'W' ? Kind::kWarning : Kind::kError;
+  }
+  const size_t limit = std::min(text.size(), kHeadBytes);
+  int words = 0;
+  for (size_t i = 0; i < limit && !(head.kind && words >= kWords); ++i) {
+    if (!IsWordByte(text[i])) continue;
+    const size_t begin = i;
+    const char before = i == 0 ? ' ' : text[i - 1];
+    while (i < limit && IsWordByte(text[i])) ++i;
+    if (!head.kind && (head.kind = LevelAt(text.substr(begin), before))) {
+      head.message = begin;
+      words = 0;
+    }
+    // Words that are joined to others are names, which vary.
+    const bool stands_alone =
+        (before == ' ' || before == '[') &&
+        (i == limit || text[i] == ' ' || text[i] == ':' || text[i] == '=' || text[i] == ']');
+    if (stands_alone && words++ < kWords) {
+      for (const char c : text.substr(begin, std::min(i - begin, kWordBytes))) {
+        head.shape = head.shape * 33 + static_cast<unsigned char>(c);
+      }
+    }
+  }
+  if (head.kind == Kind::kRemark) head.kind.reset();
+  return head;
+}
+
+bool SoundsBad(absl::string_view text) {
+  return HasAny(text, "rror", "ail", "FAIL", "annot", "not found", "denied", "refused", "imed out",
+                "nvalid", "orrupt", "nable to", "ould not", "xception", "No such", "Killed",
+                "fault", "Abort", "失败", "失敗", "异常", "실패");
+}
+
+}  // namespace
+
+void ReadLogLines(Sheet& sheet) {
+  constexpr int kBucketBits = 14;
+  constexpr uint32_t kRare = 2;
+  constexpr uint32_t kCommon = 8;
+  std::vector<uint32_t> counts(1 << kBucketBits);
+  std::vector<uint16_t> buckets(sheet.size());
+  for (size_t row = 0; row < sheet.size(); ++row) {
+    if (sheet[row].known) continue;
+    const Head head = ReadHead(sheet.text(row));
+    if (head.kind) {
+      sheet.Open(*head.kind, row, FamilyOf(sheet.text(row).substr(head.message)), 0.8f);
+      continue;
+    }
+    buckets[row] = (head.shape * 0x9e3779b1U) >> (32 - kBucketBits);
+    ++counts[buckets[row]];
+  }
+
+  // A line is unusual only where most are not.
+  size_t rare = 0;
+  for (const uint32_t count : counts) rare += count <= kRare ? count : 0;
+  const bool routine = rare <= std::max<size_t>(sheet.size() / 8, 24);
+  for (size_t row = 0; row < sheet.size(); ++row) {
+    if (sheet[row].known) continue;
+    const absl::string_view text = sheet.text(row);
+    if (row + 1 == sheet.size()) {
+      sheet.Open(Kind::kSummary, row, 0, 0.5f);
+    } else if (counts[buckets[row]] >= kCommon) {
+      sheet.Dismiss(row);
+    } else if (routine && counts[buckets[row]] <= kRare) {
+      sheet.Open(SoundsBad(text) ? Kind::kWarning : Kind::kRemark, row);
+    }
+  }
+}
+
+}  // namespace perch::reports
