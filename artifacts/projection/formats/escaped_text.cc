@@ -3,10 +3,10 @@
 #include <charconv>
 #include <string>
 
+#include "artifacts/projection/engine/lines.h"
+#include "artifacts/projection/engine/log_projector.h"
 #include "artifacts/projection/formats/lines.h"
 #include "artifacts/projection/formats/projectors.h"
-#include "artifacts/projection/ranker/ranker.h"
-#include "artifacts/projection/reports/reports.h"
 
 namespace perch::formats {
 namespace {
@@ -85,21 +85,13 @@ void ProjectEscapedText(const Window& window, absl::string_view escaped, float w
                .text_size = unescaped.text.size(),
                .failed = window.failed,
                .budget = window.budget};
-  for (uint32_t at = 0; at < inner.raw.size();) {
-    const uint32_t end = std::min(inner.raw.find('\n', at), inner.raw.size());
-    const absl::string_view text = inner.raw.substr(at, end - at);
-    inner.lines.push_back({at, std::min<uint32_t>(end + 1, inner.raw.size()), text, text});
-    at = end + 1;
-  }
-
+  std::string storage;
+  SplitLines(inner.raw, storage, inner.lines);
+  std::unique_ptr<Projector> projector = RecogniseAny(inner, nesting);
+  if (projector == nullptr) projector = std::make_unique<LogProjector>();
   std::vector<Pick> inner_picks;
-  if (const std::unique_ptr<Projector> projector = RecogniseAny(inner, nesting)) {
-    projector->Choose(inner, inner_picks);
-  } else {
-    std::vector<float> values = RankLines(inner);
-    WeighReports(inner, values);
-    PickLines(inner, values, inner_picks);
-  }
+  projector->Choose(inner, inner_picks);
+
   const size_t base = escaped.data() - window.raw.data();
   for (const Pick& pick : inner_picks) {
     PickBytes(window, base + unescaped.EscapedPosition(pick.begin),

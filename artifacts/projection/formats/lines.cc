@@ -31,7 +31,7 @@ bool IsLogLine(absl::string_view line) {
                  "panic: ",         "travis_",  "##[",       "E   ",     "\tat ",   "not ok "})) {
     return true;
   }
-  if (IsBlank(line[0])) return false;
+  if (IsBlank(line[0]) || absl::StartsWith(line, "Date:")) return false;
   const size_t location = line.find(' ');
   if (location != absl::string_view::npos && line[location - 1] == ':' &&
       StartsWithAny(line.substr(location + 1), {"error", "warning", "note:", "fatal error"})) {
