@@ -49,9 +49,10 @@ class DiffProjector final : public Projector {
     for (const File& file : files_) {
       if (file.name == kNone) continue;
       // No change is shown without its file's name, nor a name without its commit.
-      const float value = std::max(file.is_generated ? 0.5F : 0.7F, file.best * 1.5F);
-      values_[file.name] = value;
-      if (file.commit != kNone) values_[file.commit] = std::max(values_[file.commit], value * 1.2F);
+      float& value = values_[file.name];
+      value = file.is_generated ? 0.5F : 1 - 0.5F * Fading(file.changes, 20);
+      RaiseLabel(window, file.name, file.density * Cost(0), 0, values_);
+      RaiseLabel(window, file.commit, value, window.lines[file.name].text.size(), values_);
     }
     PickLines(window, values_, picks);
   }
@@ -63,7 +64,8 @@ class DiffProjector final : public Projector {
     size_t commit = kNone;
     bool is_generated = false;
     size_t changes = 0;
-    float best = 0;
+    // The highest value per byte among its changes.
+    float density = 0;
   };
 
   // Changed lines in a row.
@@ -159,8 +161,8 @@ class DiffProjector final : public Projector {
       values_[i] = value * Fading(verdict.repeats, 2);
       sum += values_[i];
       best = std::max(best, values_[i]);
+      file.density = std::max(file.density, values_[i] / Cost(text.size() / 2));
     }
-    file.best = std::max(file.best, best);
     if (run.hunk != kNone) values_[run.hunk] = std::max(values_[run.hunk], best / 2);
     const size_t begin = window.lines[run.begin].begin;
     const size_t end = window.lines[run.end - 1].end;

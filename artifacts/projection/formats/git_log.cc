@@ -53,8 +53,9 @@ class GitLogProjector final : public Projector {
       if (roles[i] == kSubject) subject = i;
       if (roles[i] <= kCommit) continue;
       values[i] = Weigh(roles[i], window.lines[i].text, *verdict++);
-      if (subject < count) values[subject] = std::max(values[subject], values[i]);
-      if (commit < count) values[commit] = std::max(values[commit], values[i]);
+      const size_t bytes = window.lines[i].text.size();
+      if (subject != i) RaiseLabel(window, subject, values[i], bytes, values);
+      RaiseLabel(window, commit, values[i] * 0.85F, bytes, values);
     }
     PickLines(window, values, picks);
   }
@@ -73,11 +74,11 @@ class GitLogProjector final : public Projector {
   }
 
   float Weigh(Role role, absl::string_view line, const Novelty::Verdict& verdict) {
-    float value = verdict.standout * (role == kSubject || role == kBody ? 1.5F : 0.5F);
+    float value = verdict.standout * (role == kSubject ? 1.5F : 0.6F);
     if (role == kAuthor) return value + (commits_ == 0 ? 0.2F : 0);
     if (role == kFile) return value;
     if (role == kSubject) {
-      value += 0.6F * Fading(commits_++, 4) * Fading(verdict.repeats, 1);
+      value += 0.006F * Cost(line.size()) * Fading(commits_++, 4) * Fading(verdict.repeats, 1);
       if (verdict.alarming) value *= 1.5F;
     }
     if (verdict.repeats < 4 &&

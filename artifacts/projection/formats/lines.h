@@ -57,6 +57,18 @@ uint64_t Fingerprint(absl::string_view text, uint64_t seed = 0);
 // The `n`th of many like things is worth this much of the first: half, at `half_life`.
 inline float Fading(size_t n, float half_life) { return half_life / (half_life + n); }
 
+// About what it costs to show `bytes` apart from other picks: they need a marker too.
+inline float Cost(size_t bytes) { return static_cast<float>(bytes) + 24; }
+
+// Raises the value of line `label`, such as a file's name, until it is taken before a pick of
+// `value` and `bytes` that would mean little without it.
+inline void RaiseLabel(const Window& window, size_t label, float value, size_t bytes,
+                       std::vector<float>& values) {
+  if (label >= values.size()) return;
+  values[label] =
+      std::max(values[label], 1.1F * value * Cost(window.lines[label].text.size()) / Cost(bytes));
+}
+
 // The text of line `index`, without a byte order mark.
 absl::string_view TextOf(const Window& window, size_t index);
 

@@ -148,7 +148,7 @@ std::vector<Novelty::Verdict> Novelty::Judge() {
     const size_t rivals = std::accumulate(half, levels.end(), size_t{0});
     const size_t others = std::accumulate(levels.begin(), half, size_t{0});
     const float contrast = static_cast<float>(others) / static_cast<float>(others + 4 * rivals);
-    verdicts_[i].standout = (1 - Fading(level, 3)) * Fading(rivals - 1, 12) * contrast;
+    verdicts_[i].standout = (1 - Fading(level, 3)) * Fading(rivals - 1, 12) * contrast * contrast;
   }
   words_.clear();
   texts_.clear();

@@ -100,7 +100,7 @@ class ProseProjector final : public Projector {
     if (passage.role == kCode) return value / 2;
     const size_t place = in_section_++;
     if (passages_ < 3) value += 0.5F * Fading(passages_++, 0.5F);
-    float emphasis = place == 0 ? 0.05F : 0;
+    float emphasis = place == 0 ? 0.001F * Cost(passage.text.size()) : 0;
     if (concluding_) emphasis += 0.8F * Fading(place, 2) * Fading(conclusions_++, 12);
     if (verdict.alarming) emphasis += 0.2F * Fading(alarms_++, 4);
     if (StartsWithAny(passage.text, {"**", "- **", "> **", "> [!", "Note:", "Warning:"}) ||

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/match.h"
 #include "artifacts/projection/formats/lines.h"
 
@@ -16,7 +17,11 @@ constexpr size_t kMaxPaths = 4096;
 constexpr uint16_t kOverflowPath = 1;
 // A field that occurs less often than this has no usual value.
 constexpr size_t kMinRecords = 8;
+constexpr size_t kSampledRecords = 100;
+// What is less of an outlier than this is chance.
+constexpr float kLeastOutlier = 0.02F;
 constexpr size_t kShortBytes = 240;
+constexpr size_t kNearBytes = 120;
 constexpr size_t kLongValueBytes = 600;
 
 bool IsNothing(absl::string_view text) {
@@ -151,6 +156,7 @@ void Records::Count() {
     node.record = is_item ? i : parent.record;
     node.path = FindPath(parent.path, is_item ? 0 : node.key.hash, nodes_[i - 1].path);
     Column& column = paths_[node.path].column;
+    if (column.count() == 0) paths_[node.path].in_record = nodes_[node.record].parent != 0;
     if (node.kind != Kind::kValue) {
       // An object's size tells when it lacks a field. Of a list, only being empty is telling.
       node.fingerprint = IsCollection(node) ? std::min(node.members, 1U) : node.members;
@@ -164,7 +170,11 @@ void Records::Count() {
     }
     column.Add(node.fingerprint);
   }
-  for (Path& path : paths_) path.column.Settle();
+  rare_paths_ = 0;
+  for (Path& path : paths_) {
+    path.column.Settle();
+    if (path.in_record && path.column.count() < kMinRecords) ++rare_paths_;
+  }
   for (const Node& node : nodes_) {
     if (IsFreeText(node)) novelty_.Add(node.text, node.path);
   }
@@ -174,13 +184,17 @@ float Records::WeighOutlier(const Node& node, const Novelty::Verdict& verdict) {
   Path& path = paths_[node.path];
   Column& column = path.column;
   float weight = column.WeighValue(node.fingerprint, node.text);
-  if (node.kind != Kind::kValue) return node.end > node.head_end ? weight * 0.3F : 0;
+  if (node.kind != Kind::kValue) {
+    // What is odd about its size shows only in the whole of it.
+    return node.end > node.head_end && node.end - node.begin <= kShortBytes ? weight * 0.3F : 0;
+  }
   if (node.is_number) {
     if (!node.key.identifies) weight = std::max(weight, column.WeighNumber(node.number));
   } else if (column.is_numeric() && column.is_varied()) {
     weight = std::max(weight, 0.8F * Fading(path.alarms++, 2) * Fading(verdict.repeats, 2));
   } else if (column.count() >= kMinRecords) {
-    weight = std::max(weight, verdict.standout);
+    // Names differ by nature.
+    weight = std::max(weight, verdict.standout * (node.key.identifies ? 0.25F : 1));
   }
   if (verdict.alarming && !node.key.identifies) {
     const float crowding = Fading(path.alarms++, 6);
@@ -198,7 +212,7 @@ float Records::WeighOutlier(const Node& node, const Novelty::Verdict& verdict) {
       const bool in_list = nodes_[node.record].parent != 0 &&
                            paths_[nodes_[node.record].path].column.count() < records;
       const float rarity = (in_list ? 0.25F : 0.4F) * Fading(column.count() - 1, 3);
-      weight += rarity * Fading(path.weighed, 2) * Fading(paths_.size(), 200) *
+      weight += rarity * Fading(path.weighed, 2) * Fading(rare_paths_, 16) *
                 (node.key.explains ? 3.0F : 1.0F);
     }
   }
@@ -213,6 +227,8 @@ float Records::WeighShape(const Node& node) {
   if (path.depth <= 2 && is_sole && paths_[nodes_[node.parent].path].column.count() <= 1) {
     return node.kind == Kind::kValue ? 0.6F : 0.3F;
   }
+  // A key that the first record lacks is a matter for WeighOutlier.
+  if (node.record != 0 && paths_[nodes_[node.record].path].weighed > 1 && path.in_record) return 0;
   const float weight = 0.15F * Fading(shapes_shown_++, 30) * Fading(path.depth, 4);
   return node.kind == Kind::kValue ? weight : weight / 2;
 }
@@ -230,10 +246,12 @@ std::vector<Records::Finding> Records::Weigh() {
         WeighOutlier(node, IsFreeText(node) ? *next_verdict++ : Novelty::Verdict{});
     const float shape = WeighShape(node);
     Path& path = paths_[node.path];
-    if (outlier + shape > 0.004F) findings.push_back({i, outlier + shape, outlier > shape});
-    if (path.weighed++ == 0 && node.record == i && path.column.count() >= kMinRecords &&
-        node.end - node.begin <= window_->budget / 4) {
-      ShowBytes(node.begin, node.end, 0.5F * Fading(path.depth, 3) * Fading(paths_.size(), 100));
+    if (outlier > kLeastOutlier || shape > 0) {
+      findings.push_back({i, outlier + shape, outlier > kLeastOutlier});
+    }
+    if (const uint32_t earlier = path.weighed++;
+        node.record == i && earlier < kSampledRecords && path.column.count() >= kMinRecords) {
+      ShowSample(i, earlier);
     }
   }
   // A stream of events ends with its outcome.
@@ -248,8 +266,9 @@ std::vector<Records::Finding> Records::Weigh() {
   return findings;
 }
 
-const Records::Node* Records::FindIdentity(uint32_t record) const {
-  const Node* best = nullptr;
+Records::Span Records::FindIdentity(uint32_t record) const {
+  if (nodes_[record].key.hash != 0) return {nodes_[record].begin, nodes_[record].head_end};
+  Span best;
   const uint32_t end = std::min<size_t>(nodes_.size(), record + 200);
   for (uint32_t i = record + 1; i < end && nodes_[i].parent >= record; ++i) {
     const Node& node = nodes_[i];
@@ -257,50 +276,74 @@ const Records::Node* Records::FindIdentity(uint32_t record) const {
         !paths_[node.path].column.is_varied()) {
       continue;
     }
-    if (node.key.identifies) return &node;
-    if (best == nullptr && !node.is_number) best = &node;
+    if (node.key.identifies) return {node.begin, node.end};
+    if (best.empty() && !node.is_number) best = {node.begin, node.end};
   }
   return best;
 }
 
-void Records::Show(const Finding& finding) {
-  const Node& node = nodes_[finding.node];
-  if (node.kind == Kind::kValue) {
-    ShowValue(node, finding.weight);
-  } else {
-    const bool is_short = node.end - node.begin <= kShortBytes;
-    ShowBytes(node.begin, is_short ? node.end : node.head_end, finding.weight);
+// The first record shows what all are like. The next ones use what room the outliers leave.
+void Records::ShowSample(uint32_t index, uint32_t earlier) {
+  const Node& record = nodes_[index];
+  if (paths_[nodes_[record.parent].path].column.count() >= kMinRecords) return;
+  const size_t size = record.end - record.begin;
+  const float density = 0.0006F * Fading(earlier, 10);
+  if (size <= window_->budget / 3) {
+    const float value =
+        earlier == 0 ? 0.4F + size / 1000.0F : density * std::min(size, kShortBytes);
+    ShowBytes(record.begin, record.end, value);
   }
-  if (!finding.is_outlier) return;
-
-  float weight = finding.weight;
-  for (uint32_t i = node.record; i != 0 && weight > 0.01F; i = nodes_[nodes_[i].parent].record) {
-    const Node& record = nodes_[i];
-    if (record.kind == Kind::kValue || paths_[record.path].column.count() <= 1) continue;
-    const size_t size = record.end - record.begin;
-    if (size <= window_->budget / 4) {
-      ShowBytes(record.begin, record.end, size <= kShortBytes ? weight : weight / 3);
-    }
-    if (record.key.hash != 0) {
-      ShowBytes(record.begin, record.head_end, weight);
-    } else if (const Node* identity = FindIdentity(i)) {
-      ShowBytes(identity->begin, identity->end, weight);
-    } else {
-      continue;
-    }
-    weight *= 0.8F;
-  }
-  if (node.parent != 0 && node.parent != node.record) {
-    ShowBytes(nodes_[node.parent].begin, nodes_[node.parent].head_end, finding.weight / 5);
+  if (size <= kShortBytes) return;
+  if (const Span name = FindIdentity(index); !name.empty()) {
+    ShowBytes(name.begin, name.end, density * Cost(name.size()) / 2);
   }
 }
 
-void Records::ShowValue(const Node& node, float weight) {
-  if (node.text.size() <= kLongValueBytes) {
-    // A sentence holds more than a word does.
-    ShowBytes(node.begin, node.end, weight * (1 + node.text.size() / 100.0F));
-    if (node.text.size() <= kShortBytes) return;
+void Records::Show(const Finding& finding) {
+  const Node& node = nodes_[finding.node];
+  if (node.text.size() > kShortBytes) ShowLongValue(node, finding.weight);
+  const bool is_long = node.text.size() > kLongValueBytes;
+  const bool is_whole = node.kind == Kind::kValue || node.end - node.begin <= kShortBytes;
+  Span span{node.begin, is_whole ? node.end : node.head_end};
+  if (is_long) span.end = std::min<size_t>(span.end, span.begin + kShortBytes / 2);
+  // A sentence holds more than a word does.
+  const float value = finding.weight * (is_long ? 0.5F : 1 + node.text.size() / 100.0F);
+  if (!finding.is_outlier) {
+    ShowBytes(span.begin, span.end, value);
+    return;
   }
+
+  // The outlier and the names of the records that it is in are one pick where they are close, and
+  // else picks of one value per byte, so that they are taken or left together.
+  absl::InlinedVector<Span, 4> spans = {span};
+  for (uint32_t i = node.record; i != 0; i = nodes_[nodes_[i].parent].record) {
+    const Node& record = nodes_[i];
+    if (record.kind == Kind::kValue || paths_[record.path].column.count() <= 1) continue;
+    const size_t size = record.end - record.begin;
+    if (size <= window_->budget / 4)
+      ShowBytes(record.begin, record.end, size <= kShortBytes ? value : value / 3);
+    const Span name = FindIdentity(i);
+    if (name.empty()) continue;
+    const Span both{std::min(name.begin, spans.back().begin), std::max(name.end, spans.back().end)};
+    if (both.size() <= spans.back().size() + name.size() + kNearBytes) {
+      spans.back() = both;
+    } else {
+      spans.push_back(name);
+    }
+  }
+  // Scattered lines are hard to read, which only a clear outlier is worth.
+  if (spans.size() > 1 && finding.weight < 3 * kLeastOutlier) return;
+  float cost = 0;
+  for (const Span& part : spans) cost += Cost(part.size());
+  for (const Span& part : spans)
+    ShowBytes(part.begin, part.end, 1.5F * value * Cost(part.size()) / cost);
+  if (node.parent != 0 && node.parent != node.record && finding.weight > 0.25F) {
+    ShowBytes(nodes_[node.parent].begin, nodes_[node.parent].head_end, value / 8);
+  }
+}
+
+// Offers the part of it that stands out, and keeps it for Finish to return.
+void Records::ShowLongValue(const Node& node, float weight) {
   const bool is_sole = paths_[node.path].column.count() < kMinRecords;
   if (node.text.size() > kLongValueBytes &&
       std::ranges::none_of(long_values_, [&](const LongValue& known) {
@@ -311,8 +354,7 @@ void Records::ShowValue(const Node& node, float weight) {
       long_values_.push_back({node.text, is_payload ? 1 : std::min(weight, 1.0F)});
     }
   }
-  PickBytes(*window_, node.begin, node.begin + kShortBytes / 2, is_sole ? weight : weight / 2,
-            *picks_);
+
   if (const size_t rare = is_sole ? 0 : novelty_.FindRareWord(node.text, node.path); rare > 0) {
     const size_t at = node.end - std::min<size_t>(node.text.size() - rare, node.end - node.begin);
     PickBytes(*window_, at - std::min<size_t>(at - node.begin, 40),

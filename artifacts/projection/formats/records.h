@@ -80,9 +80,19 @@ class Records {
     // The path that followed it last time, which saves a look-up in regular data.
     uint16_t next = 0;
     uint16_t depth = 0;
+    // It is inside an item of a list or map, other than the list of documents.
+    bool in_record = false;
     uint32_t weighed = 0;
     uint32_t alarms = 0;
     Column column;
+  };
+
+  struct Span {
+    size_t size() const { return end - begin; }
+    bool empty() const { return begin >= end; }
+
+    uint32_t begin = 0;
+    uint32_t end = 0;
   };
 
   struct Finding {
@@ -101,9 +111,10 @@ class Records {
   float WeighOutlier(const Node& node, const Novelty::Verdict& verdict);
   float WeighShape(const Node& node);
   std::vector<Finding> Weigh();
-  const Node* FindIdentity(uint32_t record) const;
+  Span FindIdentity(uint32_t record) const;
+  void ShowSample(uint32_t index, uint32_t earlier);
   void Show(const Finding& finding);
-  void ShowValue(const Node& node, float weight);
+  void ShowLongValue(const Node& node, float weight);
   void ShowBytes(size_t begin, size_t end, float value);
 
   const Window* window_ = nullptr;
@@ -118,6 +129,7 @@ class Records {
 
   std::vector<Path> paths_;
   absl::flat_hash_map<uint64_t, uint16_t> path_numbers_;
+  size_t rare_paths_ = 0;
   size_t shapes_shown_ = 0;
   Novelty novelty_;
 };

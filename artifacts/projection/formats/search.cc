@@ -87,8 +87,7 @@ class SearchProjector final : public Projector {
         if (hits[i]->is_context) continue;
         if (!hits[i]->path.empty()) EnterFile(hits[i]->path);
         values[i] = Weigh(hits[i]->text, *verdict++);
-        // A hit means little without its file.
-        if (heading < count) values[heading] = std::max(values[heading], values[i] * 1.5F);
+        RaiseLabel(window, heading, values[i], line.size(), values);
       } else if (i + 1 < count && hits[i + 1] && hits[i + 1]->path.empty() && line != "--") {
         heading = i;
         EnterFile(line);
@@ -110,16 +109,16 @@ class SearchProjector final : public Projector {
   }
 
   float Weigh(absl::string_view text, const Novelty::Verdict& verdict) {
-    float value = 0.05F * Fading(hits_in_file_, 0.5F);
+    float value = 0.1F * Fading(hits_in_file_, 0.5F) + 1.5F * verdict.standout;
     if (IsDefinition(text) || IsGlobalAssignment(text)) {
       value += (0.15F + Fading(definitions_++, 4)) * Fading(hits_in_file_, 4);
     } else if (IsComment(text) || IsImport(text)) {
-      value /= 2;
+      value /= 3;
     }
     if (IsMarked(text)) value += 0.3F * Fading(marks_++, 3);
     if (hits_++ == 0) value += 0.2F;
     ++hits_in_file_;
-    return (value + 1.5F * verdict.standout) * Fading(verdict.repeats, 1) * file_weight_;
+    return value * Fading(verdict.repeats, 1) * file_weight_;
   }
 
   Novelty novelty_;

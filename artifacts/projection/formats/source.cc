@@ -43,7 +43,7 @@ class SourceProjector final : public Projector {
         definition = i;
         value += WeighDefinition(line) * Fading(verdict.repeats, 2);
       } else if (value > 0.3F && definition < count) {
-        values[definition] = std::max(values[definition], value / 2);
+        RaiseLabel(window, definition, value / 2, line.size(), values);
       }
       if (window.is_first() && i < 3 && !ContainsAny(line, {"Copyright", "icense"})) value += 0.2F;
       if (absl::StartsWith(line, "package ")) value += 0.2F * Fading(verdict.repeats, 1);
@@ -58,7 +58,7 @@ class SourceProjector final : public Projector {
     if (ContainsAny(line, {"class ", "struct ", "interface ", "trait ", "impl ", "enum "})) {
       value *= 1.5F;
     }
-    if (ContainsAny(line, {"def _", "private "})) value /= 2;
+    if (ContainsAny(line, {"def _", "class _", "private "})) value /= 2;
     if (StartsWithAny(line, {"#define", "const ", "let ", "var ", "typedef "})) value /= 3;
     return value;
   }
@@ -104,9 +104,8 @@ std::unique_ptr<Projector> RecogniseSource(const Specimen& specimen) {
     }
   }
   const bool is_script = absl::StartsWith(WithoutNumber(specimen.lines[0]), "#!/");
-  if (!is_script && (definitions < 2 || definitions * 300 < code || other > code + definitions)) {
-    return nullptr;
-  }
+  const bool is_code = definitions >= 2 && definitions * 300 >= code && other <= code + definitions;
+  if (!is_script && !is_code) return nullptr;
   return std::make_unique<SourceProjector>();
 }
 
