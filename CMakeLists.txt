@@ -16,6 +16,7 @@ add_subdirectory(artifacts)
 add_subdirectory(executors)
 add_subdirectory(supervisor)
 add_subdirectory(tests/fakes)
+add_subdirectory(tools/ranker EXCLUDE_FROM_ALL)
 
 if(PERCH_BUILD_TESTS)
   enable_testing()

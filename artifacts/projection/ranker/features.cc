@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "absl/strings/ascii.h"
+#include "artifacts/projection/ranker/alarm.h"
 #include "artifacts/projection/ranker/words.h"
 
 namespace perch::ranker {
@@ -83,7 +84,8 @@ class Describer {
         boundaries_(scan, kStepBoundaries),
         failed_steps_(scan, AnyOf(kStepFailed)),
         unindented_(scan, AnyOf(kUnindented)),
-        paragraphs_(scan, AnyOf(kAfterBlank)) {
+        paragraphs_(scan, AnyOf(kAfterBlank)),
+        alarms_(MeasureAlarms(scan, candidates)) {
     for (const Traits traits : kLandmarks) landmarks_.emplace_back(scan, traits);
     for (const uint32_t at : candidates) {
       if (!scan.entries[at].has(kStrongErrors | AnyOf(kFailWord))) continue;
@@ -91,8 +93,9 @@ class Describer {
     }
   }
 
-  const std::array<uint8_t, kFeatureCount>& Describe(size_t at) {
+  const std::array<uint8_t, kFeatureCount>& Describe(size_t row, size_t at) {
     next_ = 0;
+    for (const uint8_t value : alarms_[row]) Add(value);
     AddTraits(at);
     AddCharacters(at);
     AddWords(at);
@@ -255,6 +258,7 @@ class Describer {
   const Landmark failed_steps_;
   const Landmark unindented_;
   const Landmark paragraphs_;
+  const std::vector<AlarmFeatures> alarms_;
   std::vector<Landmark> landmarks_;
   Tally error_words_;
   WordSplitter splitter_;
@@ -269,7 +273,7 @@ FeatureTable DescribeCandidates(const Window& window, const Scan& scan,
   FeatureTable table(candidates.size(), kFeatureCount);
   Describer describer(window, scan, candidates);
   for (size_t row = 0; row < candidates.size(); ++row) {
-    const auto& features = describer.Describe(candidates[row]);
+    const auto& features = describer.Describe(row, candidates[row]);
     for (size_t i = 0; i < kFeatureCount; ++i) table.column(i)[row] = features[i];
   }
   return table;

@@ -11,7 +11,7 @@
 
 namespace perch::ranker {
 
-inline constexpr size_t kFeatureCount = 196;
+inline constexpr size_t kFeatureCount = 214;
 
 // A row for each of `candidates`, which are ascending positions in `scan.entries`.
 FeatureTable DescribeCandidates(const Window& window, const Scan& scan,

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/strings/ascii.h"
 #include "artifacts/projection/ranker/candidates.h"
 #include "artifacts/projection/ranker/features.h"
 #include "artifacts/projection/ranker/forest.h"
@@ -12,9 +10,6 @@
 namespace perch {
 namespace ranker {
 namespace {
-
-// The share of its value that a line keeps when a better copy of it exists.
-constexpr float kCopyShare = 0.1F;
 
 // The least that each line is worth. The trees have seen only failures and what explains them, but
 // a reader also wants the closing summary and the odd line out, and after a success little else.
@@ -43,20 +38,6 @@ std::vector<float> BaseValues(const Window& window, const Scan& scan) {
   return values;
 }
 
-void DiscountCopies(const Window& window, const Scan& scan, const std::vector<uint32_t>& candidates,
-                    std::vector<float>& values) {
-  absl::flat_hash_map<absl::string_view, uint32_t> best;
-  best.reserve(candidates.size());
-  for (const uint32_t at : candidates) {
-    uint32_t line = scan.entries[at].line;
-    const auto [found, is_new] =
-        best.try_emplace(absl::StripAsciiWhitespace(window.lines[line].body), line);
-    if (is_new) continue;
-    if (values[line] > values[found->second]) std::swap(line, found->second);
-    values[line] *= kCopyShare;
-  }
-}
-
 }  // namespace
 }  // namespace ranker
 
@@ -71,7 +52,6 @@ std::vector<float> RankLines(const Window& window) {
     float& value = values[scan.entries[candidates[row]].line];
     value = std::max(value, ranker::ProbabilityOf(scores[row]));
   }
-  ranker::DiscountCopies(window, scan, candidates, values);
   return values;
 }
 

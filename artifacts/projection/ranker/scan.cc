@@ -2,7 +2,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 #include "artifacts/projection/ranker/words.h"
 
 namespace perch::ranker {
@@ -93,6 +92,18 @@ Traits StepBoundary(absl::string_view body) {
   }
 }
 
+// Headings: "2) name" and "=====".
+Traits Heading(absl::string_view text) {
+  if (text.size() < 4) return 0;
+  if (IsDigit(text[0])) {
+    const size_t end = IsDigit(text[1]) ? 2 : 1;
+    return (text[end] == ')' || text[end] == '.') && text[end + 1] == ' ' ? AnyOf(kNumberedItem)
+                                                                          : 0;
+  }
+  return text[0] == text[1] && text[0] == text[2] && absl::ascii_ispunct(text[0]) ? AnyOf(kRule)
+                                                                                  : 0;
+}
+
 Entry ScanLine(const Line& line, const Vocabulary& vocabulary, WordSplitter& splitter,
                Tally& word_counts) {
   Traits traits = 0;
@@ -100,7 +111,11 @@ Entry ScanLine(const Line& line, const Vocabulary& vocabulary, WordSplitter& spl
   uint64_t opening = 0;
   int words = 0;
   const bool ascii = splitter.Split(line.body, [&](const Word& word) {
-    traits |= TraitsOfWord(word, vocabulary);
+    const Traits own = TraitsOfWord(word, vocabulary);
+    traits |= own;
+    if (own & kErrorWords & ~AnyOf(kErrWord)) {
+      if (words < 2 || IsUpper(*word.begin)) traits |= AnyOf(kProminentError);
+    }
     word_counts.Add(HashBits(word.key + word.size, Tally::kBits));
     shape = word.has_digit ? shape : Mix(shape, word.key);
     words += !word.has_digit;
@@ -111,6 +126,7 @@ Entry ScanLine(const Line& line, const Vocabulary& vocabulary, WordSplitter& spl
   }
   // A command's words, and those of its exit line, say nothing about what went wrong.
   if (const Traits boundary = StepBoundary(line.body)) traits = boundary;
+  traits |= Heading(absl::StripLeadingAsciiWhitespace(line.body));
   if (line.red) traits |= AnyOf(kRed);
   if (line.green) traits |= AnyOf(kGreen);
   if (line.yellow) traits |= AnyOf(kYellow);

@@ -49,7 +49,11 @@ enum Trait : uint8_t {
   kCountedError,
   kZeroErrors,
   kErrorInName,
+  // It is capitalised, or is among the line's first words.
+  kProminentError,
   // The line as a whole.
+  kNumberedItem,
+  kRule,
   kLocation,
   kRed,
   kGreen,

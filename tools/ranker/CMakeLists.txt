@@ -1,0 +1,2 @@
+add_executable(ranker_features dump_features.cc)
+target_link_libraries(ranker_features PRIVATE perch_excerpt)
