@@ -14,11 +14,12 @@ namespace perch {
 namespace {
 
 constexpr float kMostValue = 1e6F;
+constexpr uint64_t kBoundaryBytes = 16 << 10;
 
 void CountLines(const Window& window, Survey& survey) {
   for (const Line& line : window.lines) {
     while (survey.milestones.size() * kMilestoneBytes < window.offset + line.end) {
-      survey.milestones.push_back(survey.lines);
+      survey.milestones.emplace_back(survey.lines);
     }
     const bool has_feed = window.raw[line.end - 1] == '\n';
     survey.lines += has_feed || window.is_last() ? 1 : 0;
@@ -73,69 +74,111 @@ absl::StatusOr<uint64_t> Skip(Content& text, uint64_t from, uint64_t to, size_t 
   to += line_feed == std::string::npos ? CharacterStart(ahead, ahead.size() / 2) : line_feed + 1;
   // Only the neighbours of what was looked at can be shown, so only they need their line numbers.
   const uint64_t reach = 8 * budget + (1 << 20);
-  for (uint64_t at = survey.milestones.size() * kMilestoneBytes; at < to; at += kMilestoneBytes) {
+  for (bool last_is_true = true; survey.milestones.size() * kMilestoneBytes < to;) {
+    const uint64_t at = survey.milestones.size() * kMilestoneBytes;
+    const bool needed = at < from + reach || at + reach > to;
     uint64_t lines = survey.milestones.back();
-    if (at < from + reach || at + reach > to) {
+    if (needed && last_is_true) {
+      PERCH_ASSIGN_OR_RETURN(const std::string bytes, ReadSpan(text, {at - kMilestoneBytes, at}));
+      lines += std::ranges::count(bytes, '\n');
+    } else if (needed) {
       PERCH_ASSIGN_OR_RETURN(lines, text.LineFeedsBefore(at));
     }
     survey.milestones.push_back(lines);
+    last_is_true = needed;
   }
   PERCH_ASSIGN_OR_RETURN(survey.lines, text.LineFeedsBefore(to));
   survey.visible_bytes += to - from;
   return to;
 }
 
+// The first line that starts soon after `offset`, or else the first character.
+absl::StatusOr<uint64_t> BoundaryAfter(Content& text, uint64_t offset) {
+  PERCH_ASSIGN_OR_RETURN(const std::string bytes,
+                         ReadSpan(text, {offset, offset + kBoundaryBytes}));
+  const size_t feed = bytes.find('\n');
+  return offset + (feed != std::string::npos ? feed + 1 : CharacterStart(bytes, 3));
+}
+
+class Surveyor {
+ public:
+  Surveyor(Content& text, const ExcerptRequest& request)
+      : text_(text),
+        pool_(request.budget),
+        query_(request.query),
+        window_{.text_size = text.size(), .failed = request.failed, .budget = request.budget} {}
+
+  // Spans come in order.
+  absl::Status Scan(Span span) {
+    if (span.begin > 0) {
+      survey_.milestones.resize((span.begin - 1) / kMilestoneBytes + 1);
+      PERCH_ASSIGN_OR_RETURN(survey_.lines, text_.LineFeedsBefore(span.begin));
+    }
+    for (window_.offset = span.begin; window_.offset < span.end;) {
+      const uint64_t end = std::min(span.end, window_.offset + kWindowBytes + 1);
+      PERCH_ASSIGN_OR_RETURN(const std::string buffer, ReadSpan(text_, {window_.offset, end}));
+      absl::string_view rest = buffer;
+      FillWindow(rest, storage_, window_);
+      // Short lines make several windows of one read. What reaches its end may be cut short.
+      do {
+        ReadWindow();
+        window_.offset += window_.raw.size();
+        rest.remove_prefix(window_.raw.size());
+        if (window_.lines.size() < kWindowLines) break;
+        FillWindow(rest, storage_, window_);
+      } while (window_.raw.size() < rest.size());
+    }
+    return absl::OkStatus();
+  }
+
+  Survey Finish() && {
+    survey_.format = std::string(format_ != nullptr ? format_->format() : log_.format());
+    survey_.candidates = std::move(pool_).Finish();
+    return std::move(survey_);
+  }
+
+ private:
+  void ReadWindow() {
+    CountLines(window_, survey_);
+    if (window_.is_first()) format_ = RecogniseFormat(window_);
+    picks_.clear();
+    if (format_ != nullptr) {
+      format_->Choose(window_, picks_);
+    } else {
+      log_.Choose(window_, picks_);
+      OfferLogPicks(window_, picks_, pool_);
+      picks_.clear();
+    }
+    query_.Choose(window_, picks_);
+    OfferPicks(window_, picks_, pool_);
+  }
+
+  Content& text_;
+  Survey survey_;
+  Pool pool_;
+  Query query_;
+  // Null for a log.
+  std::unique_ptr<Projector> format_;
+  LogProjector log_;
+  Window window_;
+  std::string storage_;
+  std::vector<Pick> picks_;
+};
+
 }  // namespace
 
 absl::StatusOr<Survey> SurveyText(Content& text, const ExcerptRequest& request) {
-  Survey survey;
-  Pool pool(request.budget);
-  Query query(request.query);
-  std::unique_ptr<Projector> format;
-  LogProjector log;
-  Window window{.text_size = text.size(), .failed = request.failed, .budget = request.budget};
-  std::string buffer;
-  std::string storage;
-  std::vector<Pick> picks;
-  absl::string_view rest;
-  for (; window.offset < window.text_size; window.offset += window.raw.size()) {
-    const uint64_t head_bytes = request.max_scanned_bytes / 4;
-    if (window.offset > head_bytes && window.text_size - window.offset > 4 * head_bytes) {
-      PERCH_ASSIGN_OR_RETURN(
-          window.offset,
-          Skip(text, window.offset, window.text_size - 3 * head_bytes, request.budget, survey));
-      window.lines.clear();
-    }
-    // After a window that ended early, the next may do so too within what is already read.
-    bool filled = false;
-    if (window.lines.size() == kWindowLines) {
-      FillWindow(rest, storage, window);
-      filled = window.raw.size() < rest.size() || window.is_last();
-    }
-    if (!filled) {
-      const uint64_t end = std::min(window.text_size, window.offset + kWindowBytes + 1);
-      PERCH_ASSIGN_OR_RETURN(buffer, ReadSpan(text, {window.offset, end}));
-      rest = buffer;
-      FillWindow(rest, storage, window);
-    }
-    rest.remove_prefix(window.raw.size());
-    CountLines(window, survey);
-
-    if (window.is_first()) format = RecogniseFormat(window);
-    picks.clear();
-    if (format != nullptr) {
-      format->Choose(window, picks);
-    } else {
-      log.Choose(window, picks);
-      OfferLogPicks(window, picks, pool);
-      picks.clear();
-    }
-    query.Choose(window, picks);
-    OfferPicks(window, picks, pool);
+  Surveyor surveyor(text, request);
+  const uint64_t half =
+      std::max<uint64_t>(request.max_scanned_bytes / 2, request.budget + kBoundaryBytes);
+  uint64_t rest = 0;
+  if (text.size() / 2 > half && text.size() - 2 * half > kBoundaryBytes) {
+    PERCH_ASSIGN_OR_RETURN(const uint64_t head_end, BoundaryAfter(text, half));
+    PERCH_RETURN_IF_ERROR(surveyor.Scan({0, head_end}));
+    PERCH_ASSIGN_OR_RETURN(rest, BoundaryAfter(text, text.size() - half));
   }
-  survey.format = std::string(format != nullptr ? format->format() : log.format());
-  survey.candidates = std::move(pool).Finish();
-  return survey;
+  PERCH_RETURN_IF_ERROR(surveyor.Scan({rest, text.size()}));
+  return std::move(surveyor).Finish();
 }
 
 absl::StatusOr<std::string> ReadSpan(Content& text, Span span) {
