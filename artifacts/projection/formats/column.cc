@@ -1,7 +1,9 @@
 #include "artifacts/projection/formats/column.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <utility>
 
 #include "artifacts/projection/formats/lines.h"
 #include "artifacts/projection/formats/novelty.h"
@@ -10,7 +12,16 @@ namespace perch::formats {
 namespace {
 
 constexpr size_t kMinNumbers = 12;
-constexpr size_t kMaxQuantityBytes = 24;
+// After so many, one more of a value is worth nothing.
+constexpr uint32_t kMaxRepeats = 32;
+// So many digits fit in 64 bits.
+constexpr size_t kMaxQuantityBytes = 19;
+
+constexpr std::array<double, kMaxQuantityBytes> kTenths = [] {
+  std::array<double, kMaxQuantityBytes> powers{1};
+  for (size_t i = 1; i < powers.size(); ++i) powers[i] = powers[i - 1] / 10;
+  return powers;
+}();
 
 }  // namespace
 
@@ -20,21 +31,25 @@ std::optional<float> ParseQuantity(absl::string_view text) {
   size_t i = negative ? 1 : 0;
   if (i < text.size() && text[i] == '$') ++i;
   if (i == text.size() || !IsDigit(text[i])) return std::nullopt;
-  double digits = 0;
-  double scale = 1;
-  bool in_fraction = false;
-  for (; i < text.size(); ++i) {
-    if (IsDigit(text[i])) {
-      digits = digits * 10 + (text[i] - '0');
-      if (in_fraction) scale *= 10;
-    } else if (text[i] == '.' && !in_fraction) {
-      in_fraction = true;
-    } else if (text[i] != ',') {
-      break;
-    }
+  uint64_t digits = 0;
+  const auto read_digits = [&] {
+    const size_t begin = i;
+    for (; i < text.size() && IsDigit(text[i]); ++i) digits = digits * 10 + (text[i] - '0');
+    return i - begin;
+  };
+  read_digits();
+  while (i < text.size() && text[i] == ',') {
+    ++i;
+    read_digits();
+  }
+  size_t decimals = 0;
+  if (i < text.size() && text[i] == '.') {
+    ++i;
+    decimals = read_digits();
   }
   if (i < text.size() && !IsAnyOf(text.substr(i), {"%", "ms", "s"})) return std::nullopt;
-  return static_cast<float>((negative ? -digits : digits) / scale);
+  const double size = static_cast<double>(digits) * kTenths[decimals];
+  return static_cast<float>(negative ? -size : size);
 }
 
 void Column::Add(uint64_t value) {
@@ -54,8 +69,13 @@ void Column::AddNumber(float number) {
 }
 
 void Column::Settle() {
-  rare_values_ = std::ranges::count_if(
-      tallies_, [&](const auto& entry) { return IsRare(entry.second.count); });
+  if (std::exchange(settled_count_, count_) == count_) return;
+  rare_values_ = 0;
+  has_news_ = false;
+  for (const auto& [value, tally] : tallies_) {
+    if (IsRare(tally.count)) ++rare_values_;
+    has_news_ |= !is_open() && tally.weighed < std::min(tally.count, kMaxRepeats);
+  }
   if (numbers_ < kMinNumbers) return;
   std::vector<float> sorted = samples_;
   std::ranges::sort(sorted);
@@ -65,10 +85,10 @@ void Column::Settle() {
 }
 
 float Column::WeighValue(uint64_t value, absl::string_view text) {
-  if (is_open()) return 0;
+  if (!has_news_) return 0;
   Tally& tally = tallies_[value];
   const uint32_t earlier = tally.weighed++;
-  if (earlier > 32) return 0;
+  if (earlier >= kMaxRepeats) return 0;
   float weight = 0;
   if (IsRare(tally.count)) {
     // Where many values are rare, none is a surprise.

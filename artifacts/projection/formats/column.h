@@ -27,6 +27,11 @@ class Column {
   // How far outside the usual range a number is.
   float WeighNumber(float number);
 
+  // A quick test that neither of those would give a value any weight.
+  bool IsUsual(bool is_number, float number) const {
+    return !has_news_ && (is_number ? number >= low_ && number <= high_ : !is_numeric());
+  }
+
   uint64_t count() const { return count_; }
   // It has too many different values to count them: they are names, measurements or free text.
   bool is_open() const { return tallies_.size() >= kMaxTallies; }
@@ -47,7 +52,10 @@ class Column {
 
   uint64_t count_ = 0;
   absl::flat_hash_map<uint64_t, Tally> tallies_;
+  uint64_t settled_count_ = 0;
   size_t rare_values_ = 0;
+  // The batch has a value that may be worth something.
+  bool has_news_ = false;
 
   uint64_t numbers_ = 0;
   // Every `stride_`th number.

@@ -81,21 +81,22 @@ Unescaped Unescape(absl::string_view escaped) {
 void ProjectEscapedText(const Window& window, absl::string_view escaped, float weight, int nesting,
                         std::vector<Pick>& picks) {
   const Unescaped unescaped = Unescape(escaped);
-  Window inner{.raw = unescaped.text,
-               .text_size = unescaped.text.size(),
-               .failed = window.failed,
-               .budget = window.budget};
-  std::string storage;
-  SplitLines(inner.raw, storage, inner.lines);
-  std::unique_ptr<Projector> projector = RecogniseAny(inner, nesting);
-  if (projector == nullptr) projector = std::make_unique<LogProjector>();
-  std::vector<Pick> inner_picks;
-  projector->Choose(inner, inner_picks);
-
+  Window inner{
+      .text_size = unescaped.text.size(), .failed = window.failed, .budget = window.budget};
   const size_t base = escaped.data() - window.raw.data();
-  for (const Pick& pick : inner_picks) {
-    PickBytes(window, base + unescaped.EscapedPosition(pick.begin),
-              base + unescaped.EscapedPosition(pick.end), pick.value * weight, picks);
+  std::string storage;
+  std::unique_ptr<Projector> projector;
+  for (; inner.offset < inner.text_size; inner.offset += inner.raw.size()) {
+    FillWindow(absl::string_view(unescaped.text).substr(inner.offset), storage, inner);
+    if (inner.is_first()) projector = RecogniseAny(inner, nesting);
+    if (projector == nullptr) projector = std::make_unique<LogProjector>();
+    std::vector<Pick> inner_picks;
+    projector->Choose(inner, inner_picks);
+    for (const Pick& pick : inner_picks) {
+      PickBytes(window, base + unescaped.EscapedPosition(inner.offset + pick.begin),
+                base + unescaped.EscapedPosition(inner.offset + pick.end), pick.value * weight,
+                picks);
+    }
   }
 }
 

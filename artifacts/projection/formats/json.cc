@@ -1,5 +1,10 @@
 // JSON, pretty or minified, and JSON Lines.
 
+#include <array>
+#include <functional>
+#include <string>
+#include <utility>
+
 #include "artifacts/projection/formats/escaped_text.h"
 #include "artifacts/projection/formats/json_scanner.h"
 #include "artifacts/projection/formats/lines.h"
@@ -25,6 +30,8 @@ class JsonProjector final : public Projector {
   void Choose(const Window& window, std::vector<Pick>& picks) override {
     records_.Start(window, picks);
     scanner_.Feed(window.raw);
+    if (window.offset != std::exchange(next_offset_, window.offset + window.raw.size()))
+      Resume(window);
     key_begin_ = 0;
     for (JsonToken token = scanner_.Next(); token.type != Type::kEnd; token = scanner_.Next()) {
       Take(token, window, picks);
@@ -39,6 +46,20 @@ class JsonProjector final : public Projector {
   }
 
  private:
+  struct KnownKey {
+    std::string name;
+    Key key;
+  };
+
+  // After a part of the text was skipped, only a line's start or an object's is a sure footing.
+  void Resume(const Window& window) {
+    const size_t start = window.lines.size() > 1 ? 0 : window.raw.find("{\"");
+    if (start == absl::string_view::npos) return;
+    scanner_.Restart(start);
+    key_ = {};
+    while (records_.depth() > 0) records_.Close(0);
+  }
+
   void Take(const JsonToken& token, const Window& window, std::vector<Pick>& picks) {
     const size_t begin = key_.hash != 0 ? key_begin_ : token.begin;
     switch (token.type) {
@@ -69,23 +90,28 @@ class JsonProjector final : public Projector {
     key_ = {};
   }
 
-  // Keys recur, and classifying one costs more than finding it again.
+  // Keys recur in the same order, so the one that followed the last key before is tried first.
   Key NameKey(absl::string_view name) {
-    const uint32_t hash = static_cast<uint32_t>(Fingerprint(name)) | 1;
-    Key& known = known_keys_[(hash >> 1) % known_keys_.size()];
-    if (known.hash != hash) known = Key::Named(name);
-    return known;
+    KnownKey& guess = successors_[(last_key_ >> 1) % successors_.size()];
+    if (guess.key.hash == 0 || guess.name != name) {
+      guess.name.assign(name.data(), std::min<size_t>(name.size(), 64));
+      guess.key = Key::Named(name);
+    }
+    last_key_ = guess.key.hash;
+    return guess.key;
   }
 
   const absl::string_view format_;
   const int nesting_;
   JsonScanner scanner_;
   Records records_;
-  std::array<Key, 1024> known_keys_;
+  std::array<KnownKey, 1024> successors_;
+  uint32_t last_key_ = 0;
   // Of the member whose value comes next.
   Key key_;
   size_t key_begin_ = 0;
   size_t strays_ = 0;
+  uint64_t next_offset_ = 0;
 };
 
 bool OpensJson(absl::string_view line) { return StartsWithAny(Trim(line), {"{", "["}); }

@@ -7,12 +7,24 @@
 #include "base/text.h"
 
 namespace perch::formats {
+namespace {
 
 using Type = JsonToken::Type;
+
+bool EndsValue(char c) {
+  return c == ',' || c == '}' || c == ']' || c == '\n' || c == '\r' || c == '\x1b';
+}
+
+}  // namespace
 
 void JsonScanner::Feed(absl::string_view bytes) {
   bytes_ = bytes;
   position_ = bytes.size() - StripBom(bytes).size();
+}
+
+void JsonScanner::Restart(size_t position) {
+  position_ = position;
+  expects_value_ = in_string_ = in_escape_ = false;
 }
 
 JsonToken JsonScanner::Next() {
@@ -88,14 +100,13 @@ JsonToken JsonScanner::ReadBare() {
   const bool is_literal =
       length > 0 && (IsDigit(word.back()) || IsAnyOf(word, {"true", "false", "null", "NaN"}));
   const size_t next = length + Indent(rest.substr(length));
-  if (is_literal && (next == rest.size() ||
-                     StartsWithAny(rest.substr(next), {",", "}", "]", "\n", "\r", "\x1b"}))) {
+  if (is_literal && (next == rest.size() || EndsValue(rest[next]))) {
     position_ += length;
     return {Type::kLiteral, begin, position_, word};
   }
   // In a long line, what follows a word that a window cut in two is still JSON.
   const bool was_cut =
-      begin == 0 && length < 8 && StartsWithAny(rest.substr(length), {",", "}", "]"});
+      begin == 0 && length < 8 && length > 0 && length < rest.size() && EndsValue(rest[length]);
   const absl::string_view stray = was_cut ? word : rest.substr(0, rest.find('\n'));
   position_ += stray.size();
   return {was_cut ? Type::kLiteral : Type::kStray, begin, position_, stray};

@@ -24,6 +24,8 @@ class JsonScanner {
  public:
   // `bytes` follow those of the last call.
   void Feed(absl::string_view bytes);
+  // Goes on from `position`, which is between tokens.
+  void Restart(size_t position);
   // kEnd when the bytes are used up. A string that spans two calls to Feed is two tokens.
   JsonToken Next();
 

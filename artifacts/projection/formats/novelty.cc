@@ -103,14 +103,17 @@ uint32_t Novelty::Slot(uint32_t hash, uint32_t group) {
   return (hash + group * 0x632be5abU) * 0x9e3779b1U >> (32 - kSlotBits);
 }
 
+void Novelty::CountRare(uint32_t slot) {
+  ++word_counts_[slot];
+  words_.push_back(slot);
+}
+
 void Novelty::Add(absl::string_view text, uint32_t group) {
-  uint8_t* const counts = word_counts_.data();
+  const uint8_t* const counts = word_counts_.data();
   const auto count = [&](uint32_t hash) {
     const uint32_t slot = Slot(hash, group);
-    if (counts[slot] < kRarity.size()) {
-      ++counts[slot];
-      words_.push_back(slot);
-    }
+    if (counts[slot] < kRarity.size()) [[unlikely]]
+      CountRare(slot);
   };
   bool alarming = false;
   uint32_t wording = 0;

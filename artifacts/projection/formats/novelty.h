@@ -43,6 +43,7 @@ class Novelty {
   };
 
   static uint32_t Slot(uint32_t hash, uint32_t group);
+  void CountRare(uint32_t slot);
 
   std::vector<uint8_t> word_counts_ = std::vector<uint8_t>(1 << kSlotBits);
   std::vector<uint8_t> text_counts_ = std::vector<uint8_t>(1 << kSlotBits);

@@ -242,10 +242,14 @@ std::vector<Records::Finding> Records::Weigh() {
     const Node& node = nodes_[i];
     if (node.carried) continue;
     if (node.parent == 0 && node.kind != Kind::kValue) last_document = i;
-    const float outlier =
-        WeighOutlier(node, IsFreeText(node) ? *next_verdict++ : Novelty::Verdict{});
-    const float shape = WeighShape(node);
     Path& path = paths_[node.path];
+    const Novelty::Verdict verdict = IsFreeText(node) ? *next_verdict++ : Novelty::Verdict{};
+    // Most of a large text leaves here.
+    if (path.weighed >= kSampledRecords && path.column.IsUsual(node.is_number, node.number) &&
+        verdict.standout == 0 && !verdict.alarming)
+      continue;
+    const float outlier = WeighOutlier(node, verdict);
+    const float shape = WeighShape(node);
     if (outlier > kLeastOutlier || shape > 0) {
       findings.push_back({i, outlier + shape, outlier > kLeastOutlier});
     }

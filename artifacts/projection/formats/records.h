@@ -49,7 +49,6 @@ class Records {
 
   // How many containers are open.
   size_t depth() const { return open_.size() - 1 + too_deep_; }
-  bool in_object() const { return nodes_[open_.back()].kind == Kind::kObject; }
 
  private:
   struct Node {

@@ -104,7 +104,9 @@ std::unique_ptr<Projector> RecogniseSource(const Specimen& specimen) {
     }
   }
   const bool is_script = absl::StartsWith(WithoutNumber(specimen.lines[0]), "#!/");
-  const bool is_code = definitions >= 2 && definitions * 300 >= code && other <= code + definitions;
+  const bool is_code =
+      (definitions >= 1 && other * 10 <= code) ||
+      (definitions >= 2 && definitions * 300 >= code && other <= code + definitions);
   if (!is_script && !is_code) return nullptr;
   return std::make_unique<SourceProjector>();
 }

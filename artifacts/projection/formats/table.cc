@@ -56,6 +56,18 @@ bool IsHeader(const Cells& cells) {
   return names >= 2;
 }
 
+// Whether most `cells` of `row` start or end where their `names` do in `header`.
+bool LinesUp(absl::string_view row, const Cells& cells, absl::string_view header,
+             const Cells& names) {
+  size_t aligned = 0;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const size_t cell = cells[i].data() - row.data();
+    const size_t name = names[i].data() - header.data();
+    if (cell == name || cell + cells[i].size() == name + names[i].size()) ++aligned;
+  }
+  return aligned * 2 > cells.size();
+}
+
 struct Layout {
   absl::string_view separator;
   size_t columns = 0;
@@ -88,6 +100,7 @@ std::optional<Layout> FindLayout(const Specimen& specimen, absl::string_view sep
   size_t rows = 0;
   size_t regular = 0;
   size_t like_header = 0;
+  size_t askew = 0;
   for (size_t i = header + 1; i < lines.size(); ++i) {
     if (IsRule(lines[i])) continue;
     Split(lines[i], separator, separator == kBlanks ? columns : kMaxColumns, cells);
@@ -96,11 +109,14 @@ std::optional<Layout> FindLayout(const Specimen& specimen, absl::string_view sep
         (separator == kGutter && cells.size() + 1 == columns && columns > 4)) {
       ++regular;
     }
+    if (is_aligned && cells.size() == columns && !LinesUp(lines[i], cells, lines[header], names))
+      ++askew;
     if (!names[0].empty() && cells[0] == names[0]) ++like_header;
     if (rows == 64 && regular < 32) return std::nullopt;
   }
   const size_t percent = specimen.window.failed || separator == kBlanks ? 98 : 92;
-  if (rows < kMinRows || regular * 100 < rows * percent || like_header * 10 > rows) {
+  if (rows < kMinRows || regular * 100 < rows * percent || like_header * 10 > rows ||
+      askew * 3 > rows) {
     return std::nullopt;
   }
   return Layout{separator, columns, header};
