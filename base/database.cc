@@ -153,4 +153,22 @@ absl::Status Database::Scan(const std::string& prefix, const std::string& from,
   return ToStatus(entry->status());
 }
 
+absl::StatusOr<std::vector<Database::Entry>> Database::Range(const std::string& prefix,
+                                                             const std::string& after,
+                                                             const std::string& before,
+                                                             size_t count) const {
+  std::vector<Entry> entries;
+  PERCH_RETURN_IF_ERROR(
+      Scan(prefix, after + '\0', [&](absl::string_view rest, absl::string_view value) {
+        if (rest >= before) return false;
+        entries.push_back({std::string(rest), std::string(value)});
+        return entries.size() < count;
+      }));
+  return entries;
+}
+
+std::string SortableTime(absl::Time time) {
+  return absl::StrCat(absl::Hex(std::max<int64_t>(absl::ToUnixMicros(time), 0), absl::kZeroPad16));
+}
+
 }  // namespace perch

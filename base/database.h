@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "base/status.h"
 
 namespace perch {
@@ -31,6 +32,9 @@ struct Batch {
 
   std::vector<Change> changes;
 };
+
+// For a key: of fixed length, and in the order of time from 1970 on.
+std::string SortableTime(absl::Time time);
 
 enum class Durability {
   // Survives the end of this process, and power loss once a later write is synced.
@@ -61,6 +65,14 @@ class Database {
   // `visit` returns false. It gets the rest of the key, and must not call the database.
   using Visitor = std::function<bool(absl::string_view rest, absl::string_view value)>;
   absl::Status Scan(const std::string& prefix, const std::string& from, const Visitor& visit) const;
+
+  // The first `count` entries under `prefix` whose rest is above `after` and below `before`.
+  struct Entry {
+    std::string rest;
+    std::string value;
+  };
+  absl::StatusOr<std::vector<Entry>> Range(const std::string& prefix, const std::string& after,
+                                           const std::string& before, size_t count) const;
 
  private:
   struct State;

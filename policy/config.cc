@@ -82,11 +82,49 @@ void ReadLimits(ConfigTable& table, LimitsConfig& limits) {
   }
 }
 
-void ReadTenants(ConfigTable& table, BudgetConfig& budget) {
+void ReadStore(ConfigTable& table, StoreConfig& store) {
+  table.Duration("retention", store.retention);
+  table.Duration("keys_outlive", store.keys_outlive);
+  if (store.keys_outlive == absl::ZeroDuration())
+    table.Reject("keys_outlive", "must be above zero");
+  table.Size("max_artifact", store.max_artifact);
+  table.Size("quota", store.quota);
+}
+
+void ReadCaveman(ConfigTable& table, const std::string& path, ProjectionConfig& projection) {
+  table.Text("mcp_binary", projection.caveman_mcp_binary);
+  projection.caveman_mcp_binary = ResolveProgram(projection.caveman_mcp_binary, path);
+  if (table.Has("mcp_binary") && !absl::StartsWith(projection.caveman_mcp_binary, "/")) {
+    table.Reject("mcp_binary", "must be a path, since a pin is for one file");
+  }
+  std::string& digest = projection.caveman_mcp_sha256;
+  table.Text("mcp_sha256", digest);
+  absl::AsciiStrToLower(&digest);
+  if (table.Has("mcp_binary") &&
+      (digest.size() != 64 || !std::ranges::all_of(digest, absl::ascii_isxdigit))) {
+    table.Reject("mcp_sha256", "must be the 64 hex digits that sha256sum gives for mcp_binary");
+  }
+}
+
+void ReadProjection(ConfigTable& table, ProjectionConfig& projection) {
+  projection.use_caveman = table.Choice("projector", {"native", "caveman"}) == 1;
+  if (projection.use_caveman && projection.caveman_mcp_binary.empty()) {
+    table.Reject("projector", "needs mcp_binary and mcp_sha256 under [paths.caveman]");
+  }
+  table.Duration("timeout", projection.timeout);
+  if (projection.timeout == absl::ZeroDuration()) table.Reject("timeout", "must be above zero");
+}
+
+void ReadTenants(ConfigTable& table, Config& config) {
   for (const std::string& name : table.Keys()) {
     if (!IsTenantName(name)) table.Reject(name, kTenantNameRule);
     table.Table(name, [&](ConfigTable& tenant) {
-      if (const auto usd = tenant.Amount("daily_usd")) budget.daily_usd_by_tenant[name] = *usd;
+      if (const auto usd = tenant.Amount("daily_usd")) {
+        config.budget.daily_usd_by_tenant[name] = *usd;
+      }
+      uint64_t quota = 0;
+      tenant.Size("quota", quota);
+      if (tenant.Has("quota")) config.store.quota_by_tenant[name] = quota;
     });
   }
 }
@@ -119,6 +157,7 @@ void ReadRoot(ConfigTable& root, const std::string& path, Config& config) {
     if (const auto index = table.Choice("default", {"direct", "headroom", "caveman"})) {
       config.default_path = static_cast<v1::Path>(v1::PATH_DIRECT + *index);
     }
+    table.Table("caveman", [&](ConfigTable& keys) { ReadCaveman(keys, path, config.projection); });
   });
   root.Table("queue", [&](ConfigTable& table) { ReadQueue(table, config.queue); });
   root.Table("limits", [&](ConfigTable& table) { ReadLimits(table, config.limits); });
@@ -129,7 +168,9 @@ void ReadRoot(ConfigTable& root, const std::string& path, Config& config) {
       table.Reject("reserve_usd", "must be above zero, or unknown usage would be free");
     }
   });
-  root.Table("tenants", [&](ConfigTable& table) { ReadTenants(table, config.budget); });
+  root.Table("tenants", [&](ConfigTable& table) { ReadTenants(table, config); });
+  root.Table("store", [&](ConfigTable& table) { ReadStore(table, config.store); });
+  root.Table("projection", [&](ConfigTable& table) { ReadProjection(table, config.projection); });
   root.Table("prices", [&](ConfigTable& table) { ReadPrices(table, config.prices); });
   root.Table("chats",
              [&](ConfigTable& table) { table.Duration("idle_timeout", config.chat_idle_timeout); });
@@ -142,6 +183,11 @@ void ReadRoot(ConfigTable& root, const std::string& path, Config& config) {
 std::optional<double> BudgetConfig::DailyUsd(const std::string& tenant) const {
   const auto own = daily_usd_by_tenant.find(tenant);
   return own == daily_usd_by_tenant.end() ? daily_usd : own->second;
+}
+
+uint64_t StoreConfig::QuotaOf(const std::string& tenant) const {
+  const auto own = quota_by_tenant.find(tenant);
+  return own == quota_by_tenant.end() ? quota : own->second;
 }
 
 Config::Config() {

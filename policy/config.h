@@ -54,6 +54,26 @@ struct BudgetConfig {
   double reserve_usd = 1;
 };
 
+struct StoreConfig {
+  // 0 if `tenant` has none.
+  uint64_t QuotaOf(const std::string& tenant) const;
+
+  // Zero keeps artifacts, sessions and keys for ever.
+  absl::Duration retention = absl::Hours(24 * 30);
+  // How long a key, its session and an expired ref's notice outlive the artifacts.
+  absl::Duration keys_outlive = absl::Hours(24 * 90);
+  uint64_t max_artifact = uint64_t{4} << 30;
+  uint64_t quota = 0;
+  std::map<std::string, uint64_t> quota_by_tenant;
+};
+
+struct ProjectionConfig {
+  bool use_caveman = false;
+  absl::Duration timeout = absl::Seconds(10);
+  std::string caveman_mcp_binary;
+  std::string caveman_mcp_sha256;
+};
+
 struct Config {
   Config();
 
@@ -65,6 +85,8 @@ struct Config {
   QueueConfig queue;
   LimitsConfig limits;
   BudgetConfig budget;
+  StoreConfig store;
+  ProjectionConfig projection;
   PriceTable prices = DefaultPrices();
   absl::Duration chat_idle_timeout = absl::Hours(24);
   // The daemon's own variables that sessions get beside the basic ones.

@@ -23,6 +23,8 @@ struct Home {
   std::string journal() const { return JoinPath(directory, "journal"); }
   std::string sessions() const { return JoinPath(directory, "sessions"); }
   std::string artifacts() const { return JoinPath(directory, "artifacts"); }
+  // For files that no daemon needs from the one before it.
+  std::string scratch() const { return JoinPath(directory, "scratch"); }
   std::string worktrees() const { return JoinPath(directory, "worktrees"); }
 
   std::string directory;

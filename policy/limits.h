@@ -19,7 +19,7 @@ inline constexpr size_t kMaxEnvironmentBytes = 1 << 20;
 // As NAME=value. Linux takes no longer one.
 inline constexpr size_t kMaxVariableBytes = (128 << 10) - 1;
 
-inline constexpr uint32_t kMinProjectionBytes = 256;
+inline constexpr size_t kMaxQueryBytes = 1024;
 inline constexpr uint32_t kDefaultProjectionBytes = 4096;
 inline constexpr uint32_t kMaxProjectionBytes = 1 << 20;
 

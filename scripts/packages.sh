@@ -26,7 +26,7 @@ BUILD_PACKAGES=(
   nlohmann-json3-dev libzstd-dev libre2-dev
 )
 TEST_PACKAGES=(
-  libgtest-dev libgmock-dev librapidcheck-dev iproute2
+  libgtest-dev libgmock-dev librapidcheck-dev iproute2 openssl zstd
   python3-pytest python3-pytest-xdist python3-grpcio python3-protobuf
 )
 have node || TEST_PACKAGES+=(nodejs)

@@ -2,74 +2,180 @@
 
 #include <algorithm>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "artifacts/projection/credentials.h"
+#include "artifacts/projection/excerpt.h"
 #include "base/text.h"
+#include "policy/tenant.h"
 
 namespace perch {
 namespace {
 
-std::string Clean(absl::string_view bytes) { return MaskCredentials(StripControlCodes(bytes)); }
+// A credential that starts before an excerpt is still recognised.
+constexpr size_t kMaskContextBytes = 8 << 10;
 
-std::string GapMarker(const std::string& ref, uint64_t first, uint64_t last) {
-  return absl::StrCat("[… perch cat ", ref, " --bytes ", first, "-", last, "]\n");
+std::string FetchCommand(const ArtifactReader& content) {
+  const std::string& tenant = content.record().tenant();
+  return absl::StrCat("perch cat ", content.artifact().ref(),
+                      tenant == kDefaultTenant ? "" : " --tenant " + tenant);
 }
 
-// Each ends its cut at a line break if there is one, or else between words, which keeps a
-// credential in one piece for the mask.
-absl::string_view Head(absl::string_view bytes, size_t limit) {
-  const absl::string_view head = Utf8Head(bytes, limit);
-  size_t end = head.rfind('\n');
-  if (end == absl::string_view::npos) end = head.find_last_of(" ,");
-  return end == absl::string_view::npos ? head : head.substr(0, end + 1);
-}
-
-absl::string_view Tail(absl::string_view bytes, size_t limit) {
-  const absl::string_view tail = Utf8Tail(bytes, limit);
-  size_t start = tail.find('\n');
-  if (start >= tail.size() - 1) start = tail.find_first_of(" ,");
-  return start == absl::string_view::npos ? tail : tail.substr(start + 1);
-}
-
-// The most that `cut` takes of `bytes` which has at most `budget` bytes once cleaned.
-template <typename Cut>
-absl::string_view Fit(Cut cut, absl::string_view bytes, size_t budget) {
-  for (size_t limit = budget;; limit = limit * 2 / 3) {
-    const absl::string_view part = cut(bytes, limit);
-    if (Clean(part).size() <= budget) return part;
+// Names the content without showing it, in the fullest form that fits.
+void ShowByRef(const ArtifactReader& content, absl::string_view what, size_t budget,
+               v1::Projection& projection) {
+  const std::string fetch = FetchCommand(content);
+  projection.set_truncated(true);
+  for (const std::string& text :
+       {absl::StrCat("[", what, ", ", content.size(), " bytes: ", fetch, "]\n"),
+        absl::StrCat("[", fetch, "]\n"), content.artifact().ref()}) {
+    if (text.size() <= budget) return projection.set_text(text);
   }
+}
+
+// `bytes`, which start at `offset`, with a marker in place of each run that is not UTF-8.
+std::string MarkInvalidBytes(absl::string_view bytes, uint64_t offset) {
+  const uint64_t end = offset + bytes.size();
+  std::string text;
+  while (true) {
+    const size_t valid = ValidUtf8Prefix(bytes);
+    text.append(bytes.data(), valid);
+    bytes.remove_prefix(valid);
+    if (bytes.empty()) return text;
+    const uint64_t first = end - bytes.size();
+    while (!bytes.empty() && ValidUtf8Prefix(bytes.substr(0, 4)) == 0) bytes.remove_prefix(1);
+    absl::StrAppend(&text, "[… --bytes ", first, "-", end - bytes.size() - 1, "]");
+  }
+}
+
+// For text with a few invalid bytes: as many of its last lines as fit, chosen by no projector.
+absl::Status ShowEnd(ArtifactReader& content, size_t budget, v1::Projection& projection) {
+  const uint64_t size = content.size();
+  const uint64_t start = size - std::min<uint64_t>(size, budget + kMaskContextBytes);
+  PERCH_ASSIGN_OR_RETURN(const std::string bytes, content.Read(start, size - start));
+  const auto shown_from = [&](size_t at) {
+    return StripControlCodes(MarkInvalidBytes(absl::string_view(bytes).substr(at), start + at));
+  };
+  const std::string masked_whole = MaskCredentials(shown_from(0));
+  const std::string label = absl::StrCat("[not UTF-8, ", size, " bytes: ", FetchCommand(content),
+                                         "; verbatim excerpt of its end:]\n");
+  for (size_t room = std::min(budget, bytes.size()); room > 0; room -= room / 16 + 1) {
+    size_t at = bytes.size() - room;
+    if (start + at > 0) {
+      const size_t line_feed = bytes.find('\n', at == 0 ? 0 : at - 1);
+      at = line_feed < bytes.size() - 1 ? line_feed + 1
+                                        : bytes.size() - Utf8Tail(bytes, room).size();
+    }
+    const std::string plain = shown_from(at);
+    const std::string shown = MaskCredentials(plain);
+    const std::string gap =
+        start + at == 0 ? "" : absl::StrCat("[… --bytes 0-", start + at - 1, "]\n");
+    // Otherwise the cut went through a credential, and left too little of it to recognise.
+    if (masked_whole.ends_with(shown) && label.size() + gap.size() + shown.size() <= budget) {
+      projection.set_text(absl::StrCat(label, gap, shown));
+      projection.set_masked(shown != plain);
+      projection.set_truncated(true);
+      return absl::OkStatus();
+    }
+  }
+  ShowByRef(content, "not UTF-8", budget, projection);
+  return absl::OkStatus();
+}
+
+absl::Status ShowExact(ArtifactReader& content, size_t budget, v1::Projection& projection) {
+  const ContentFacts facts = content.facts();
+  absl::string_view what = "exact";
+  if (facts.size <= budget) {
+    PERCH_ASSIGN_OR_RETURN(std::string whole, content.Read(0, facts.size));
+    const std::string text = ToValidUtf8(whole);
+    if (MaskCredentials(text) != text) {
+      // It may be neither altered nor shown.
+      what = "exact, and holds a credential";
+    } else if (facts.is_utf8) {
+      projection.set_text(std::move(whole));
+      return absl::OkStatus();
+    } else {
+      projection.set_exact_bytes(std::move(whole));
+    }
+  }
+  if (facts.kind == v1::CONTENT_KIND_UNSPECIFIED) return ShowEnd(content, budget, projection);
+  ShowByRef(content, what, budget, projection);
+  return absl::OkStatus();
+}
+
+// Returns whether the compressor's answer is the projection. If not, the fault is recorded.
+bool TryCompressor(const Compressible<ArtifactReader>& input, const ProjectionRequest& request,
+                   v1::Projection& projection) {
+  Compressor::Answer answer = request.compressor->Compress(input);
+  if (answer.fault == v1::PROJECTOR_FAULT_UNSPECIFIED) {
+    const std::string plain = StripControlCodes(answer.text);
+    const std::string shown = MaskCredentials(plain);
+    std::string text =
+        absl::StrCat(shown, shown.ends_with('\n') ? "" : "\n",
+                     "[rewritten by Caveman; the original: ", FetchCommand(input.content()), "]\n");
+    if (!shown.empty() && text.size() <= request.budget) {
+      projection.set_text(std::move(text));
+      projection.set_truncated(true);
+      projection.set_masked(shown != plain);
+      projection.set_projector(v1::PROJECTOR_KIND_CAVEMAN);
+      return true;
+    }
+    answer.fault = v1::PROJECTOR_FAULT_UNUSABLE_ANSWER;
+    answer.detail = absl::StrCat("its answer has ", shown.size(), " bytes, for a budget of ",
+                                 request.budget, " with the ref");
+  }
+  projection.set_projector_fault(answer.fault);
+  projection.set_projector_fault_detail(OneLine(answer.detail, 400));
+  return false;
+}
+
+absl::Status ShowText(const Compressible<ArtifactReader>& input, const ProjectionRequest& request,
+                      v1::Projection& projection) {
+  ArtifactReader& content = input.content();
+  const bool fits = projection.fidelity() == v1::FIDELITY_BYPASS;
+  const ExcerptRequest asked{.budget = request.budget,
+                             .failed = request.failed,
+                             .query = request.query,
+                             .fetch_command = FetchCommand(content),
+                             .max_scanned_bytes = request.max_scanned_bytes};
+  if (request.budget < MinExcerptBytes(asked.fetch_command)) {
+    PERCH_ASSIGN_OR_RETURN(const std::string whole, content.Read(0, fits ? content.size() : 0));
+    const std::string plain = StripControlCodes(whole);
+    projection.set_text(MaskCredentials(plain));
+    projection.set_masked(projection.text() != plain);
+    if (fits && projection.text().size() <= request.budget) return absl::OkStatus();
+    projection.clear_text();
+    ShowByRef(content, "text", request.budget, projection);
+    return absl::OkStatus();
+  }
+  if (!fits && request.compressor != nullptr && TryCompressor(input, request, projection)) {
+    return absl::OkStatus();
+  }
+  PERCH_ASSIGN_OR_RETURN(Excerpt excerpt, MakeExcerpt(content, asked));
+  projection.set_text(std::move(excerpt.text));
+  projection.set_masked(excerpt.masked);
+  projection.set_truncated(excerpt.shown.size() != 1 ||
+                           excerpt.shown[0].end - excerpt.shown[0].begin < content.size());
+  if (projection.truncated()) {
+    projection.set_projector(v1::PROJECTOR_KIND_NATIVE);
+    projection.set_format(std::move(excerpt.format));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<v1::Projection> Project(ArtifactReader& content, size_t budget) {
-  const std::string& ref = content.artifact().ref();
-  const uint64_t size = content.size();
-  PERCH_ASSIGN_OR_RETURN(const std::string start, content.Read(0, budget));
+absl::StatusOr<v1::Projection> Project(ArtifactReader& content, const ProjectionRequest& request) {
   v1::Projection projection;
-  projection.set_truncated(true);
-  if (absl::StrContains(start, '\0')) {
-    projection.set_text(absl::StrCat("[binary, ", size, " bytes: perch cat ", ref, "]\n"));
-    return projection;
+  const ContentFacts facts = content.facts();
+  projection.set_fidelity(Classify(facts, request.budget));
+  if (!facts.is_text) {
+    ShowByRef(content, "binary, " + content.record().artifact().media_type(), request.budget,
+              projection);
+  } else if (const auto compressible = Compressible<ArtifactReader>::Check(content)) {
+    PERCH_RETURN_IF_ERROR(ShowText(*compressible, request, projection));
+  } else if (facts.size > 0) {
+    PERCH_RETURN_IF_ERROR(ShowExact(content, request.budget, projection));
   }
-  if (std::string whole = Clean(start); size <= budget && whole.size() <= budget) {
-    projection.set_text(std::move(whole));
-    projection.set_truncated(false);
-    return projection;
-  }
-
-  const size_t room = budget - GapMarker(ref, size, size).size() - 1;
-  const absl::string_view head = Fit(Head, start, room / 3);
-  std::string text = Clean(head);
-  const size_t tail_room = room - text.size();
-  const size_t end_size = std::min<uint64_t>(budget, size - head.size() - 1);
-  PERCH_ASSIGN_OR_RETURN(const std::string end, content.Read(size - end_size, end_size));
-  const absl::string_view tail = Fit(Tail, end, tail_room);
-
-  if (!text.empty() && text.back() != '\n') text += '\n';
-  absl::StrAppend(&text, GapMarker(ref, head.size(), size - tail.size() - 1), Clean(tail));
-  projection.set_text(std::move(text));
   return projection;
 }
 

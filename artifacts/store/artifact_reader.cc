@@ -17,7 +17,7 @@ absl::StatusOr<ArtifactReader> ArtifactReader::Open(store::v1::ArtifactRecord re
   absl::StatusOr<UniqueFd> file = OpenFile(path, O_RDONLY);
   if (absl::IsNotFound(file.status())) {
     return absl::DataLossError(
-        absl::StrCat("the file of ", record.artifact().ref(), " is missing"));
+        absl::StrCat("the file of ", record.artifact().content().ref(), " is missing"));
   }
   PERCH_RETURN_IF_ERROR(file.status());
   return ArtifactReader(std::move(record), *std::move(file));
@@ -47,6 +47,48 @@ absl::StatusOr<std::string> ArtifactReader::Read(uint64_t offset, size_t length)
     absl::StrAppend(&bytes, piece.substr(0, length - bytes.size()));
   }
   return bytes;
+}
+
+ContentFacts ArtifactReader::facts() const {
+  return {.kind = record_.artifact().kind(),
+          .size = size(),
+          .is_utf8 = record_.invalid_bytes() == 0,
+          .is_text = record_.artifact().media_type() == kTextMediaType};
+}
+
+absl::StatusOr<uint64_t> ArtifactReader::LineFeedsBefore(uint64_t offset) {
+  const uint64_t within = offset % record_.frame_size();
+  PERCH_ASSIGN_OR_RETURN(const absl::string_view frame, PieceAt(offset - within));
+  uint64_t count = std::ranges::count(frame.substr(0, within), '\n');
+  for (uint64_t index = 0; index < offset / record_.frame_size(); ++index) {
+    count += record_.frames(static_cast<int>(index)).line_feeds();
+  }
+  return count;
+}
+
+absl::StatusOr<uint64_t> ArtifactReader::OffsetAfterLines(uint64_t count) {
+  uint64_t start = 0;
+  for (const store::v1::Frame& frame : record_.frames()) {
+    if (count <= frame.line_feeds()) {
+      PERCH_ASSIGN_OR_RETURN(const absl::string_view content, PieceAt(start));
+      size_t at = 0;
+      for (; count > 0; --count) at = content.find('\n', at) + 1;
+      return start + at;
+    }
+    count -= frame.line_feeds();
+    start += record_.frame_size();
+  }
+  return size();
+}
+
+absl::Status ArtifactReader::Verify() {
+  Sha256 hash;
+  for (uint64_t offset = 0; offset < size(); offset += record_.frame_size()) {
+    PERCH_ASSIGN_OR_RETURN(const absl::string_view content, PieceAt(offset));
+    hash.Update(content);
+  }
+  if (hash.Finish() == artifact().sha256()) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat(artifact().ref(), " does not match its SHA-256"));
 }
 
 absl::Status ArtifactReader::Load(size_t frame) {

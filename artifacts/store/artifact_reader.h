@@ -5,27 +5,38 @@
 #include <string>
 #include <vector>
 
+#include "artifacts/projection/content.h"
 #include "base/status.h"
 #include "base/unique_fd.h"
 #include "perch/store/v1/records.pb.h"
+#include "policy/fidelity.h"
 
 namespace perch {
 
 // Reads one artifact, holding one frame at a time. Damage is DATA_LOSS, never wrong bytes.
-class ArtifactReader {
+class ArtifactReader final : public Content {
  public:
   // `path` has the frames, unless the record does.
   static absl::StatusOr<ArtifactReader> Open(store::v1::ArtifactRecord record,
                                              const std::string& path);
 
-  const v1::ArtifactRef& artifact() const { return record_.artifact(); }
-  uint64_t size() const { return artifact().size(); }
+  const store::v1::ArtifactRecord& record() const { return record_; }
+  const v1::ArtifactRef& artifact() const { return record_.artifact().content(); }
+  uint64_t size() const override { return artifact().size(); }
+  ContentFacts facts() const;
 
   // The bytes from `offset` to the end of their frame, valid until the next call. Empty only at or
   // past the artifact's end.
   absl::StatusOr<absl::string_view> PieceAt(uint64_t offset);
-  // Returns fewer than `length` bytes only at the artifact's end.
-  absl::StatusOr<std::string> Read(uint64_t offset, size_t length);
+  absl::StatusOr<std::string> Read(uint64_t offset, size_t length) override;
+
+  // Each reads one frame at most.
+  absl::StatusOr<uint64_t> LineFeedsBefore(uint64_t offset) override;
+  // The position just past the first `count` lines, or the size if there are no more than that.
+  absl::StatusOr<uint64_t> OffsetAfterLines(uint64_t count);
+
+  // Reads everything, and compares it with the SHA-256.
+  absl::Status Verify();
 
  private:
   ArtifactReader(store::v1::ArtifactRecord record, UniqueFd file);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <zstd.h>
 
-#include <algorithm>
 #include <memory>
 
 #include "base/files.h"
@@ -14,6 +13,7 @@ namespace {
 constexpr size_t kFrameSize = 1 << 20;
 // Up to here the frames go into the record, which saves a file and its syncs.
 constexpr size_t kMaxInlineBytes = 16 << 10;
+constexpr size_t kMaxPacking = 3;
 
 ZSTD_CCtx* Compressor() {
   thread_local const auto kContext = [] {
@@ -42,42 +42,56 @@ void ArtifactWriter::Adopt(std::string source) {
 }
 
 absl::Status ArtifactWriter::Append(absl::string_view bytes) {
+  size_ += bytes.size();
+  if (!bytes.empty()) ends_a_line_ = bytes.back() == '\n';
   while (!bytes.empty()) {
     const absl::string_view piece = bytes.substr(0, kFrameSize - partial_.size());
     bytes.remove_prefix(piece.size());
-    if (piece.size() == kFrameSize) {
-      PERCH_RETURN_IF_ERROR(AddFrame(piece));
-      continue;
-    }
     partial_.append(piece.data(), piece.size());
-    if (partial_.size() == kFrameSize) {
-      PERCH_RETURN_IF_ERROR(AddFrame(partial_));
-      partial_.clear();
-    }
+    if (partial_.size() == kFrameSize) PERCH_RETURN_IF_ERROR(StartFrame(std::launch::async));
   }
   return absl::OkStatus();
 }
 
-absl::Status ArtifactWriter::AddFrame(absl::string_view content) {
-  hash_.Update(content);
-  record_.mutable_artifact()->set_size(record_.artifact().size() + content.size());
-
-  store::v1::Frame& frame = *record_.add_frames();
-  frame.set_line_feeds(std::count(content.begin(), content.end(), '\n'));
-  if (record_.plain()) {
-    frame.set_stored_size(content.size());
-    frame.set_checksum(PlainChecksum(content));
-    return absl::OkStatus();
+ArtifactWriter::Packed ArtifactWriter::Pack(const std::string& content, bool plain) {
+  Packed packed;
+  uint32_t line_feeds = 0;
+  for (const char byte : content) line_feeds += byte == '\n' ? 1 : 0;
+  packed.frame.set_line_feeds(line_feeds);
+  if (plain) {
+    packed.frame.set_stored_size(content.size());
+    packed.frame.set_checksum(PlainChecksum(content));
+    return packed;
   }
-
-  const size_t start = frames_.size();
-  frames_.resize(start + ZSTD_compressBound(content.size()));
-  const size_t stored = ZSTD_compress2(Compressor(), frames_.data() + start, frames_.size() - start,
-                                       content.data(), content.size());
+  const size_t bound = ZSTD_compressBound(content.size());
+  const auto buffer = std::make_unique_for_overwrite<char[]>(bound);
+  const size_t stored =
+      ZSTD_compress2(Compressor(), buffer.get(), bound, content.data(), content.size());
   PERCH_CHECK(ZSTD_isError(stored) == 0);
-  frames_.resize(start + stored);
-  frame.set_stored_size(stored);
+  packed.bytes.assign(buffer.get(), stored);
+  packed.frame.set_stored_size(stored);
+  return packed;
+}
 
+absl::Status ArtifactWriter::StartFrame(std::launch policy) {
+  hash_.Update(partial_);
+  sniffer_.Update(partial_);
+  // With both policies, a machine that has no thread to spare packs the frame when it is needed.
+  packing_.push_back(std::async(policy | std::launch::deferred, Pack, std::exchange(partial_, {}),
+                                record_.plain()));
+  return packing_.size() > kMaxPacking ? WriteOldestFrame() : absl::OkStatus();
+}
+
+absl::Status ArtifactWriter::WriteOldestFrame() {
+  Packed packed = packing_.front().get();
+  packing_.pop_front();
+  v1::Artifact& artifact = *record_.mutable_artifact();
+  const uint64_t offset = artifact.stored_bytes();
+  artifact.set_stored_bytes(offset + packed.frame.stored_size());
+  artifact.set_lines(artifact.lines() + packed.frame.line_feeds());
+  *record_.add_frames() = std::move(packed.frame);
+
+  frames_ += packed.bytes;
   if (!file_.valid()) {
     if (frames_.size() <= kMaxInlineBytes) return absl::OkStatus();
     PERCH_RETURN_IF_ERROR(MakeDirectory(ParentOf(path_)));
@@ -86,13 +100,26 @@ absl::Status ArtifactWriter::AddFrame(absl::string_view content) {
     PERCH_ASSIGN_OR_RETURN(file_, OpenFile(temporary_path(), O_WRONLY | O_CREAT | O_EXCL));
   }
   PERCH_RETURN_IF_ERROR(WithContext(path_, WriteAll(file_.get(), frames_)));
+  // So that the disk works while we compress, and the last sync has little left to do.
+  sync_file_range(file_.get(), offset, frames_.size(), SYNC_FILE_RANGE_WRITE);
   frames_.clear();
   return absl::OkStatus();
 }
 
 absl::StatusOr<store::v1::ArtifactRecord> ArtifactWriter::Finish() {
-  if (!partial_.empty()) PERCH_RETURN_IF_ERROR(AddFrame(partial_));
-  record_.mutable_artifact()->set_sha256(hash_.Finish());
+  if (!partial_.empty()) PERCH_RETURN_IF_ERROR(StartFrame(std::launch::deferred));
+  while (!packing_.empty()) PERCH_RETURN_IF_ERROR(WriteOldestFrame());
+  v1::Artifact& artifact = *record_.mutable_artifact();
+  artifact.mutable_content()->set_size(size_);
+  artifact.mutable_content()->set_sha256(hash_.Finish());
+  artifact.set_lines(artifact.lines() + (ends_a_line_ ? 0 : 1));
+  artifact.set_media_type(sniffer_.media_type());
+  record_.set_invalid_bytes(sniffer_.invalid_bytes());
+  PERCH_RETURN_IF_ERROR(PublishFrames());
+  return record_;
+}
+
+absl::Status ArtifactWriter::PublishFrames() {
   if (record_.plain()) {
     PERCH_RETURN_IF_ERROR(MakeDirectory(ParentOf(path_)));
     // After a crash the link may be there, and renaming a file onto itself would do nothing.
@@ -102,14 +129,14 @@ absl::StatusOr<store::v1::ArtifactRecord> ArtifactWriter::Finish() {
   }
   if (!file_.valid()) {
     record_.set_inline_frames(frames_);
-    return std::move(record_);
+    return absl::OkStatus();
   }
   PERCH_RETURN_IF_ERROR(WithContext(path_, SyncFile(file_.get())));
   PERCH_RETURN_IF_ERROR(RenameDurably(temporary_path(), path_));
   // Another thread may have made the subdirectory and not synced its name yet.
   PERCH_RETURN_IF_ERROR(SyncDirectory(ParentOf(ParentOf(path_))));
   file_.Reset();
-  return std::move(record_);
+  return absl::OkStatus();
 }
 
 }  // namespace perch

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "executors/agents/usage.h"
 
 namespace perch {
@@ -51,11 +52,27 @@ void ForgetFaults(Transcript& transcript) {
   transcript.hopeless = v1::EXIT_REASON_UNSPECIFIED;
 }
 
+void EndCommand(const v1::ToolResult& result, Transcript& transcript) {
+  constexpr size_t kMaxFailedCommands = 20;
+  const auto call = transcript.open_commands.extract(result.id());
+  if (call.empty()) return;
+  std::vector<Transcript::FailedCommand>& failed = transcript.failed_commands;
+  std::erase_if(failed, [&call](const auto& earlier) { return earlier.command == call.mapped(); });
+  if (!result.failed() && result.exit_code() == 0) return;
+  if (failed.size() == kMaxFailedCommands) failed.erase(failed.begin());
+  failed.push_back({call.mapped()});
+  if (result.has_exit_code()) failed.back().exit_code = result.exit_code();
+}
+
 void AddEvent(const v1::Event& event, const ParsedLine& line, Transcript& transcript) {
   if (event.has_tool_call() && transcript.open_tool_calls.size() < Transcript::kMaxListed) {
     transcript.open_tool_calls.insert(event.tool_call().id());
+    if (const std::string& command = event.tool_call().command(); !command.empty()) {
+      transcript.open_commands[event.tool_call().id()] = std::string(Utf8Head(command, 1000));
+    }
   } else if (event.has_tool_result()) {
     transcript.open_tool_calls.erase(event.tool_result().id());
+    EndCommand(event.tool_result(), transcript);
     ++transcript.tool_results;
   } else if (event.has_file_change()) {
     AddFileChange(event.file_change(), transcript.changed_files);
@@ -87,7 +104,10 @@ void Transcript::Add(const ParsedLine& line) {
   }
 
   if (line.turn != ParsedLine::Turn::kUnchanged) turn = line.turn;
-  if (turn_ended()) open_tool_calls.clear();
+  if (turn_ended()) {
+    open_tool_calls.clear();
+    open_commands.clear();
+  }
   if (line.turn == ParsedLine::Turn::kFailed) {
     failure = line.failure;
   } else if (turn == ParsedLine::Turn::kOpen) {

@@ -34,6 +34,14 @@ struct Transcript {
   v1::ExitReason hopeless = v1::EXIT_REASON_UNSPECIFIED;
   // Tool calls that have no result yet, by id.
   std::set<std::string> open_tool_calls;
+  // The shell commands among them, by id.
+  std::map<std::string, std::string> open_commands;
+  // The latest that failed and did not succeed later, oldest first.
+  struct FailedCommand {
+    std::string command;
+    std::optional<int32_t> exit_code;
+  };
+  std::vector<FailedCommand> failed_commands;
   // How many tool results there have been.
   uint64_t tool_results = 0;
 

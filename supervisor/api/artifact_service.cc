@@ -1,68 +1,97 @@
-#include <algorithm>
-
 #include "absl/strings/str_cat.h"
+#include "artifacts/projection/projection.h"
 #include "perch/v1/artifact_service.grpc.pb.h"
+#include "policy/limits.h"
 #include "policy/tenant.h"
 #include "supervisor/api/api_services.h"
-#include "supervisor/api/calls.h"
+#include "supervisor/api/artifact_calls.h"
+#include "supervisor/sessions/request.h"
+#include "supervisor/sessions/retention.h"
 
 namespace perch {
 namespace {
 
-class ReadCall final : public PullStream<v1::ReadArtifactResponse> {
- public:
-  ReadCall(grpc::CallbackServerContext& context, Services& services,
-           v1::ReadArtifactRequest request)
-      : PullStream(context, services.reads), services_(services), request_(std::move(request)) {}
+using Context = grpc::CallbackServerContext;
 
- private:
-  absl::StatusOr<std::vector<v1::ReadArtifactResponse>> Pull() override {
-    std::vector<v1::ReadArtifactResponse> responses(1);
-    if (!reader_) {
-      PERCH_RETURN_IF_ERROR(Open());
-      *responses[0].mutable_artifact() = reader_->artifact();
-    }
-    responses[0].set_offset(offset_);
-    if (offset_ < end_) {
-      PERCH_ASSIGN_OR_RETURN(const absl::string_view piece, reader_->PieceAt(offset_));
-      responses[0].set_data(std::string(piece.substr(0, end_ - offset_)));
-      offset_ += responses[0].data().size();
-    }
-    if (offset_ == end_) End(absl::OkStatus());
-    return responses;
+absl::Status ProjectStored(const Services& services, const std::string& tenant,
+                           const v1::ProjectArtifactRequest& request,
+                           v1::ProjectArtifactResponse& response) {
+  if (request.budget_bytes() > kMaxProjectionBytes || request.query().size() > kMaxQueryBytes) {
+    return absl::InvalidArgumentError(absl::StrCat("the budget is limited to ", kMaxProjectionBytes,
+                                                   " bytes, and the query to ", kMaxQueryBytes));
   }
-
-  absl::Status Open() {
-    PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request_.tenant()));
-    PERCH_ASSIGN_OR_RETURN(reader_, services_.artifacts.Open(tenant, request_.ref()));
-    const v1::ByteRange& range = request_.bytes();
-    offset_ = range.offset();
-    end_ = reader_->size();
-    if (offset_ > end_) {
-      return absl::OutOfRangeError(absl::StrCat("the range starts at byte ", offset_, ", and ",
-                                                request_.ref(), " has ", end_, " bytes"));
-    }
-    if (range.has_length()) end_ = offset_ + std::min(range.length(), end_ - offset_);
-    return absl::OkStatus();
-  }
-
-  const Services& services_;
-  const v1::ReadArtifactRequest request_;
-  std::optional<ArtifactReader> reader_;
-  uint64_t offset_ = 0;
-  uint64_t end_ = 0;
-};
+  PERCH_ASSIGN_OR_RETURN(ArtifactReader content, services.artifacts.Open(tenant, request.ref()));
+  const size_t budget =
+      request.budget_bytes() == 0 ? kDefaultProjectionBytes : request.budget_bytes();
+  PERCH_ASSIGN_OR_RETURN(*response.mutable_projection(),
+                         Project(content, {.budget = budget,
+                                           .failed = request.failed(),
+                                           .query = request.query(),
+                                           .compressor = services.compressor.get()}));
+  *response.mutable_artifact() = Describe(content.record(), services.config.store);
+  response.set_failed(request.failed());
+  return absl::OkStatus();
+}
 
 class ArtifactService final : public v1::ArtifactService::CallbackService {
  public:
   explicit ArtifactService(Services& services) : services_(services) {}
 
+  grpc::ServerReadReactor<v1::PutArtifactRequest>* PutArtifact(
+      Context* context, v1::PutArtifactResponse* response) override {
+    return StartPut(*context, services_, *response);
+  }
+
+  grpc::ServerUnaryReactor* GetArtifact(Context* context, const v1::GetArtifactRequest* request,
+                                        v1::GetArtifactResponse* response) override {
+    return Answer(context, services_.reads, [=, this]() -> absl::Status {
+      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+      PERCH_ASSIGN_OR_RETURN(const auto record, services_.artifacts.Find(tenant, request->ref()));
+      *response->mutable_artifact() = Describe(record, services_.config.store);
+      return absl::OkStatus();
+    });
+  }
+
   grpc::ServerWriteReactor<v1::ReadArtifactResponse>* ReadArtifact(
-      grpc::CallbackServerContext* context, const v1::ReadArtifactRequest* request) override {
-    const auto call = std::make_shared<ReadCall>(*context, services_, *request);
-    call->Begin();
-    call->Wake();
-    return call.get();
+      Context* context, const v1::ReadArtifactRequest* request) override {
+    return StartRead(*context, services_, *request);
+  }
+
+  grpc::ServerWriteReactor<v1::GrepArtifactResponse>* GrepArtifact(
+      Context* context, const v1::GrepArtifactRequest* request) override {
+    return StartGrep(*context, services_, *request);
+  }
+
+  grpc::ServerUnaryReactor* ProjectArtifact(Context* context,
+                                            const v1::ProjectArtifactRequest* request,
+                                            v1::ProjectArtifactResponse* response) override {
+    return Answer(context, services_.projections, [=, this]() -> absl::Status {
+      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+      return ProjectStored(services_, tenant, *request, *response);
+    });
+  }
+
+  grpc::ServerUnaryReactor* PinArtifact(Context* context, const v1::PinArtifactRequest* request,
+                                        v1::PinArtifactResponse* response) override {
+    return Answer(context, services_.reads, [=, this]() -> absl::Status {
+      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+      PERCH_ASSIGN_OR_RETURN(const auto record, services_.artifacts.SetPinned(
+                                                    tenant, request->ref(), request->pinned()));
+      *response->mutable_artifact() = Describe(record, services_.config.store);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* PurgeArtifacts(Context* context,
+                                           const v1::PurgeArtifactsRequest* request,
+                                           v1::PurgeArtifactsResponse* response) override {
+    return Answer(context, services_.results, [=, this]() -> absl::Status {
+      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+      // A condition that was ignored would purge more than the caller meant.
+      PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
+      PERCH_ASSIGN_OR_RETURN(*response, Purge(services_, tenant, *request));
+      return absl::OkStatus();
+    });
   }
 
  private:

@@ -3,7 +3,7 @@
 #include "perch/v1/daemon_service.grpc.pb.h"
 #include "policy/tenant.h"
 #include "supervisor/api/api_services.h"
-#include "supervisor/api/calls.h"
+#include "supervisor/api/artifact_calls.h"
 
 namespace perch {
 namespace {
@@ -20,6 +20,11 @@ class DaemonService final : public v1::DaemonService::CallbackService {
     return Answer(context, services_.loop, [=, this]() -> absl::Status {
       PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
       PERCH_ASSIGN_OR_RETURN(*response->mutable_budget(), manager_.BudgetStatus(tenant));
+      PERCH_ASSIGN_OR_RETURN(const uint64_t stored, services_.artifacts.StoredBytes(tenant));
+      response->mutable_store()->set_stored_bytes(stored);
+      if (const uint64_t quota = services_.config.store.QuotaOf(tenant); quota != 0) {
+        response->mutable_store()->set_quota_bytes(quota);
+      }
       response->set_version(PERCH_VERSION);
       response->set_pid(getpid());
       *response->mutable_queue() = manager_.QueueStatus();
@@ -37,6 +42,11 @@ class DaemonService final : public v1::DaemonService::CallbackService {
       *response->mutable_queue() = manager_.QueueStatus();
       return absl::OkStatus();
     });
+  }
+
+  grpc::ServerWriteReactor<v1::ScrubStoreResponse>* ScrubStore(
+      Context* context, const v1::ScrubStoreRequest*) override {
+    return StartScrub(*context, services_);
   }
 
   grpc::ServerUnaryReactor* Shutdown(Context* context, const v1::ShutdownRequest*,

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "base/proto_time.h"
 #include "base/text.h"
 #include "policy/limits.h"
 #include "supervisor/sessions/lifecycle.h"
@@ -20,6 +21,7 @@ constexpr char kFormatVersion[] = "1";
 constexpr char kFormatKey[] = "format";
 constexpr char kQueueKey[] = "queue";
 constexpr char kSessionPrefix[] = "session/";
+constexpr char kEndedPrefix[] = "ended/";
 constexpr char kChatPrefix[] = "chat/";
 constexpr size_t kMaxExaminedPerPage = 5000;
 constexpr size_t kMaxExaminedPerPrefix = 100;
@@ -105,6 +107,32 @@ absl::StatusOr<std::optional<store::v1::KeyRecord>> Journal::FindKey(const std::
 void Journal::Save(const SessionRecord& record, v1::SessionState previous, Batch& batch) {
   batch.Put(kSessionPrefix + record.session().id(), record.SerializeAsString());
   UpdateIndex(record.session(), previous, batch);
+  const v1::Session& session = record.session();
+  if (IsTerminal(session.state())) {
+    batch.Put(kEndedPrefix + SortableTime(FromProto(session.end_time())) + session.id(),
+              session.id());
+  }
+}
+
+absl::StatusOr<bool> Journal::ForgetSome(absl::Time time) const {
+  PERCH_ASSIGN_OR_RETURN(const std::vector<Database::Entry> entries,
+                         database_.Range(kEndedPrefix, "", SortableTime(time), 100));
+  if (entries.empty()) return false;
+  Batch batch;
+  for (const auto& [rest, id] : entries) {
+    batch.Delete(kEndedPrefix + rest);
+    PERCH_ASSIGN_OR_RETURN(const auto record, Get<SessionRecord>(database_, kSessionPrefix + id));
+    // A session that was submitted again has a later entry, or will have.
+    if (!record || !IsTerminal(record->session().state()) ||
+        rest != SortableTime(FromProto(record->session().end_time())) + id) {
+      continue;
+    }
+    batch.Delete(kSessionPrefix + id);
+    batch.Delete(KeyKey(record->session().tenant(), record->session().key()));
+    RemoveFromIndex(record->session(), batch);
+  }
+  PERCH_RETURN_IF_ERROR(database_.Write(batch, Durability::kBuffered));
+  return true;
 }
 
 absl::StatusOr<SessionRecord> Journal::Load(const std::string& id) const {

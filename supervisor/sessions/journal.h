@@ -38,6 +38,10 @@ class Journal {
   absl::StatusOr<v1::ListSessionsResponse> List(const std::string& tenant,
                                                 const v1::ListSessionsRequest& request) const;
 
+  // Deletes a few of the sessions that ended before `time`, with their keys. Returns whether there
+  // may be more. For the thread that claims keys only.
+  absl::StatusOr<bool> ForgetSome(absl::Time time) const;
+
   static void SaveChat(const store::v1::ChatRecord& record, Batch& batch);
   static void DeleteChat(const store::v1::ChatRecord& record, Batch& batch);
   absl::StatusOr<std::optional<store::v1::ChatRecord>> FindChat(const std::string& tenant,

@@ -49,7 +49,8 @@ SessionManager::SessionManager(Services& services)
                  [this](const std::string& tenant, const std::string& day) {
                    return ledger_.Charged(tenant, day).value_or(kUnknownSpend);
                  }),
-      chats_(services, scheduler_) {}
+      chats_(services, scheduler_),
+      collector_(services) {}
 
 absl::Status SessionManager::Recover() {
   PERCH_ASSIGN_OR_RETURN(queue_, services_.journal.LoadQueue());
@@ -61,6 +62,7 @@ absl::Status SessionManager::Recover() {
   Dispatch();
   CleanUpEndedSessions();
   chats_.CloseIdleChats();
+  collector_.Start();
   return absl::OkStatus();
 }
 
@@ -92,13 +94,14 @@ absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest&
   PERCH_ASSIGN_OR_RETURN(SessionRecord record, std::move(submission.draft));
   PERCH_RETURN_IF_ERROR(CheckAccepting());
   v1::Session& session = *record.mutable_session();
+  // A session's output is stored whatever its size, so the quota applies here.
+  PERCH_RETURN_IF_ERROR(services_.CheckQuota(session.tenant(), 1));
   Batch batch;
   if (earlier != nullptr) {
     // The index has its entries under this spec and time, so they stay.
     session.set_id(earlier->id());
     *session.mutable_create_time() = earlier->create_time();
     *session.mutable_spec() = earlier->spec();
-    if (earlier->has_prompt()) *session.mutable_prompt() = earlier->prompt();
   } else {
     session.set_id(RandomId());
     last_arrival_ = std::max(absl::Now(), last_arrival_ + absl::Microseconds(1));
@@ -107,16 +110,17 @@ absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest&
   if (session.key().empty()) session.set_key(session.id());
   if (record.has_worktree()) record.mutable_worktree()->set_name(session.id());
   PERCH_RETURN_IF_ERROR(chats_.Join(record, batch));
-  if (earlier == nullptr && session.spec().has_agent()) {
+  std::vector<ArtifactStore::Record> prompt;
+  if (session.spec().has_agent()) {
     PERCH_ASSIGN_OR_RETURN(*session.mutable_prompt(),
-                           Sealer(services_.artifacts, session, batch)
+                           Sealer(services_.artifacts, session, prompt)
                                .SealText("prompt", request.spec().agent().prompt()));
     session.mutable_spec()->mutable_agent()->clear_prompt();
   }
   Journal::BindKey(session, submission.spec_sha256, batch);
   Journal::Save(record, earlier == nullptr ? v1::SESSION_STATE_UNSPECIFIED : earlier->state(),
                 batch);
-  PERCH_RETURN_IF_ERROR(services_.database->Write(batch, Durability::kSynced));
+  PERCH_RETURN_IF_ERROR(services_.artifacts.Commit(prompt, std::move(batch)));
   CrashPoint("daemon.after_claim", session.id());
   LogInfo("session queued", {{"id", session.id()}, {"executor", ExecutorName(session.spec())}});
 
@@ -287,7 +291,7 @@ void SessionManager::Dispatch() {
 absl::Status SessionManager::Commit(const Result& result) {
   const SessionRecord& record = result.record;
   const v1::Session& session = record.session();
-  Batch batch = result.artifacts;
+  Batch batch;
   Journal::Save(record, v1::SESSION_STATE_RUNNING, batch);
   PERCH_RETURN_IF_ERROR(chats_.EndTurn(result, batch));
 
@@ -303,7 +307,7 @@ absl::Status SessionManager::Commit(const Result& result) {
   if (UpdateBackoff(session, services_.config.queue, absl::Now(), queue)) {
     Journal::SaveQueue(queue, batch);
   }
-  PERCH_RETURN_IF_ERROR(services_.database->Write(batch, Durability::kSynced));
+  PERCH_RETURN_IF_ERROR(services_.artifacts.Commit(result.artifacts, std::move(batch)));
   CrashPoint("daemon.after_commit", session.id());
 
   ledger_.Set(session.tenant(), day, charged);

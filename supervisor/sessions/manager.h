@@ -10,6 +10,7 @@
 #include "supervisor/sessions/chats.h"
 #include "supervisor/sessions/draft.h"
 #include "supervisor/sessions/ledger.h"
+#include "supervisor/sessions/retention.h"
 #include "supervisor/sessions/runner.h"
 #include "supervisor/sessions/scheduler.h"
 #include "supervisor/sessions/services.h"
@@ -66,6 +67,7 @@ class SessionManager {
   Ledger ledger_;
   Scheduler scheduler_;
   Chats chats_;
+  Collector collector_;
   store::v1::QueueRecord queue_;
   std::map<std::string, std::shared_ptr<SessionRunner>> runners_;
   absl::Time last_arrival_;

@@ -104,9 +104,8 @@ absl::Status CheckLabels(const v1::SessionSpec& spec) {
 
 absl::Status CheckAmounts(const v1::SessionSpec& spec) {
   const uint32_t budget = spec.projection_budget_bytes();
-  if (budget != 0 && (budget < kMinProjectionBytes || budget > kMaxProjectionBytes)) {
-    return Invalid("the projection budget must be from ", kMinProjectionBytes, " to ",
-                   kMaxProjectionBytes, " bytes");
+  if (budget > kMaxProjectionBytes) {
+    return Invalid("the projection budget is limited to ", kMaxProjectionBytes, " bytes");
   }
   // Written so that NaN fails too.
   const bool reservation_fits = spec.reserve_usd() >= 0 && spec.reserve_usd() <= 1e9;
@@ -131,23 +130,6 @@ absl::Status CheckEnvironment(const v1::Environment& environment) {
     if (entry.starts_with('=') || !absl::StrContains(entry, '=')) {
       return Invalid("a variable has no name");
     }
-  }
-  return absl::OkStatus();
-}
-
-// A newer client may be asking for something that this daemon would silently not do.
-absl::Status CheckFieldsAreKnown(const google::protobuf::Message& message) {
-  using google::protobuf::FieldDescriptor;
-  const google::protobuf::Reflection& reflection = *message.GetReflection();
-  if (const auto& unknown = reflection.GetUnknownFields(message); !unknown.empty()) {
-    return Invalid("this daemon does not know field ", unknown.field(0).number(), " of ",
-                   message.GetTypeName(), "; it is older than the client");
-  }
-  std::vector<const FieldDescriptor*> fields;
-  reflection.ListFields(message, &fields);
-  for (const FieldDescriptor* field : fields) {
-    if (field->type() != FieldDescriptor::TYPE_MESSAGE || field->is_repeated()) continue;
-    PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(reflection.GetMessage(message, field)));
   }
   return absl::OkStatus();
 }
@@ -180,6 +162,22 @@ void AddDifferences(const google::protobuf::Message& a, const google::protobuf::
 }
 
 }  // namespace
+
+absl::Status CheckFieldsAreKnown(const google::protobuf::Message& message) {
+  using google::protobuf::FieldDescriptor;
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  if (const auto& unknown = reflection.GetUnknownFields(message); !unknown.empty()) {
+    return Invalid("this daemon does not know field ", unknown.field(0).number(), " of ",
+                   message.GetTypeName(), "; it is older than the client");
+  }
+  std::vector<const FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const FieldDescriptor* field : fields) {
+    if (field->type() != FieldDescriptor::TYPE_MESSAGE || field->is_repeated()) continue;
+    PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(reflection.GetMessage(message, field)));
+  }
+  return absl::OkStatus();
+}
 
 absl::Status ValidateRequest(const v1::StartSessionRequest& request) {
   const v1::SessionSpec& spec = request.spec();

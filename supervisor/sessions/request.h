@@ -15,6 +15,9 @@ namespace perch {
 // alone, so a request that passed once passes whenever it is repeated.
 absl::Status ValidateRequest(const v1::StartSessionRequest& request);
 
+// A newer client may be asking for something that this daemon would silently not do.
+absl::Status CheckFieldsAreKnown(const google::protobuf::Message& message);
+
 absl::Status ValidateFilter(const v1::SessionFilter& filter);
 
 // Recognises a repeated request even after the configured defaults have changed.

@@ -101,7 +101,8 @@ class ResultBuilder {
     if (agent_) PERCH_RETURN_IF_ERROR(AddAgentReport());
     PERCH_RETURN_IF_ERROR(AddCost());
     if (result_.record.has_worktree()) PERCH_RETURN_IF_ERROR(AddWork());
-    PERCH_ASSIGN_OR_RETURN(*session_.mutable_projection(), ProjectSession(session_, sealer_));
+    PERCH_ASSIGN_OR_RETURN(*session_.mutable_projection(),
+                           ProjectSession(session_, sealer_, services_.compressor.get()));
     return absl::OkStatus();
   }
 
@@ -179,6 +180,11 @@ class ResultBuilder {
                                       ? services_.worktrees.RootOf(result_.record.worktree())
                                       : session_.spec().workspace().directory();
     SetChangedFiles(RelativeTo(directory, transcript_.changed_files), session_);
+    for (const Transcript::FailedCommand& failed : transcript_.failed_commands) {
+      v1::FailedCommand& shown = *session_.add_failed_commands();
+      shown.set_command(OneLine(MaskCredentials(failed.command), 300));
+      if (failed.exit_code) shown.set_exit_code(*failed.exit_code);
+    }
     if (transcript_.final_message.empty()) return absl::OkStatus();
     PERCH_ASSIGN_OR_RETURN(*session_.mutable_final_message(),
                            sealer_.SealText("final_message", transcript_.final_message));

@@ -22,8 +22,8 @@ struct Ending {
 struct Result {
   // In its terminal state.
   store::v1::SessionRecord record;
-  // The index entries of its artifacts.
-  Batch artifacts;
+  // Finished, and not yet committed.
+  std::vector<ArtifactStore::Record> artifacts;
   // The agent's report for its whole conversation, if it makes one.
   UsageByModel cumulative_usage;
 };

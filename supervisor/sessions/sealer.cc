@@ -4,12 +4,13 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "base/files.h"
 
 namespace perch {
 
 absl::StatusOr<v1::ArtifactRef> Sealer::SealText(absl::string_view role, absl::string_view text) {
-  ArtifactWriter writer = store_.Create(session_id_, role);
+  ArtifactWriter writer = Create(role);
   PERCH_RETURN_IF_ERROR(writer.Append(text));
   return Finish(writer);
 }
@@ -21,7 +22,7 @@ absl::StatusOr<v1::ArtifactRef> Sealer::SealFile(
   if (absl::IsNotFound(file.status())) return SealText(role, "");
   PERCH_RETURN_IF_ERROR(file.status());
   PERCH_ASSIGN_OR_RETURN(const uint64_t size, FileSize(file->get()));
-  ArtifactWriter writer = store_.Create(session_id_, role);
+  ArtifactWriter writer = Create(role);
   constexpr uint64_t kPieceBytes = 1 << 20;
   // A copy might not fit, and the space that it waited for would be its own source's.
   if (size > kPieceBytes && FreeBytes(path).value_or(0) < size + size / 8) writer.Adopt(path);
@@ -35,14 +36,22 @@ absl::StatusOr<v1::ArtifactRef> Sealer::SealFile(
 }
 
 absl::StatusOr<ArtifactReader> Sealer::Open(const v1::ArtifactRef& artifact) const {
-  return store_.Open(sealed_.at(artifact.ref()));
+  const auto record = std::ranges::find_if(sealed_, [&artifact](const auto& candidate) {
+    return candidate.artifact().content().ref() == artifact.ref();
+  });
+  PERCH_CHECK(record != sealed_.end());
+  return store_.Open(*record);
+}
+
+ArtifactWriter Sealer::Create(absl::string_view role) const {
+  v1::Artifact description;
+  description.set_owner(session_id_);
+  return store_.Create(tenant_, std::move(description), absl::StrCat(session_id_, "/", role));
 }
 
 absl::StatusOr<v1::ArtifactRef> Sealer::Finish(ArtifactWriter& writer) {
-  PERCH_ASSIGN_OR_RETURN(const store::v1::ArtifactRecord record, writer.Finish());
-  ArtifactStore::Index(tenant_, record, batch_);
-  sealed_[record.artifact().ref()] = record;
-  return record.artifact();
+  PERCH_ASSIGN_OR_RETURN(ArtifactStore::Record record, writer.Finish());
+  return sealed_.emplace_back(std::move(record)).artifact().content();
 }
 
 }  // namespace perch

@@ -1,6 +1,7 @@
 #include "supervisor/sessions/services.h"
 
 #include "absl/strings/str_cat.h"
+#include "artifacts/caveman/caveman_compressor.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -31,6 +32,13 @@ absl::StatusOr<std::unique_ptr<Services>> Services::Open(const Home& home, Confi
   std::unique_ptr<Services> services(new Services(home, std::move(config), std::move(database)));
   PERCH_RETURN_IF_ERROR(services->journal.CheckFormat());
   PERCH_RETURN_IF_ERROR(services->FindContainment());
+  if (const ProjectionConfig& projection = services->config.projection; projection.use_caveman) {
+    PERCH_RETURN_IF_ERROR(RemoveTree(home.scratch()));
+    PERCH_RETURN_IF_ERROR(MakeDirectory(home.scratch()));
+    services->compressor =
+        MakeCavemanCompressor({projection.caveman_mcp_binary, projection.caveman_mcp_sha256,
+                               projection.timeout, home.scratch()});
+  }
   PERCH_ASSIGN_OR_RETURN(const std::string own_path, OwnProgramPath());
   PERCH_ASSIGN_OR_RETURN(services->keeper_program,
                          FindProgram(JoinPath(ParentOf(own_path), "perch-keeper"), "", "/"));
@@ -55,6 +63,7 @@ void Services::Stop() {
   reads.Stop();
   launches.Stop();
   results.Stop();
+  projections.Stop();
 }
 
 std::vector<std::string> Services::Warnings() const {
@@ -66,6 +75,16 @@ std::vector<std::string> Services::Warnings() const {
                                " has changed since the daemon read it; `perch stop` applies it")
                 : absl::StrCat("the daemon keeps its old config, and the next will not start: ",
                                next.message()))};
+}
+
+absl::Status Services::CheckQuota(const std::string& tenant, uint64_t more_bytes) const {
+  const uint64_t quota = config.store.QuotaOf(tenant);
+  if (quota == 0) return absl::OkStatus();
+  PERCH_ASSIGN_OR_RETURN(const uint64_t stored, artifacts.StoredBytes(tenant));
+  if (stored + more_bytes <= quota) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the quota of ", FormatSize(quota), " for tenant ", tenant, " has no room for this, with ",
+      FormatSize(stored), " stored; `perch purge` frees space"));
 }
 
 absl::Status Services::CheckStore() const {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "artifacts/projection/compressor.h"
 #include "artifacts/store/artifact_store.h"
 #include "base/database.h"
 #include "base/environment.h"
@@ -33,6 +34,9 @@ class Services {
   // OK if the store can take new work, and otherwise why not.
   absl::Status CheckStore() const;
 
+  // RESOURCE_EXHAUSTED if the tenant has no room for `more_bytes`.
+  absl::Status CheckQuota(const std::string& tenant, uint64_t more_bytes) const;
+
   // What whoever uses this daemon should know.
   std::vector<std::string> Warnings() const;
 
@@ -45,6 +49,8 @@ class Services {
   const ArtifactStore artifacts{*database, home.artifacts()};
   const Worktrees worktrees;
   Installations installations;
+  // Null for the native projector.
+  std::unique_ptr<Compressor> compressor;
 
   std::string keeper_program;
   // Where sessions' cgroups go. Empty if they get none.
@@ -58,6 +64,7 @@ class Services {
   WorkerPool reads{4};
   WorkerPool launches{8};
   WorkerPool results{8};
+  WorkerPool projections{4};
 
  private:
   Services(const Home& home, Config config, std::unique_ptr<Database> database);

@@ -86,6 +86,13 @@ void UpdateIndex(const v1::Session& session, v1::SessionState previous, Batch& b
   batch.Put(EntryKey(StateFacet(session.state()), session), "");
 }
 
+void RemoveFromIndex(const v1::Session& session, Batch& batch) {
+  batch.CancelPut(EntryKey(kAll, session));
+  batch.CancelPut(EntryKey(StateFacet(session.state()), session));
+  for (const std::string& facet : FacetsOf(session.spec()))
+    batch.CancelPut(EntryKey(facet, session));
+}
+
 absl::StatusOr<std::vector<std::string>> UnfinishedIds(const Database& database) {
   std::vector<std::string> ids;
   PERCH_RETURN_IF_ERROR(

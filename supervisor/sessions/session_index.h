@@ -1,5 +1,6 @@
 // The journal's index of sessions. An entry is "index/<facet>\0<tenant>\0<position>", with no
-// value. A facet is something to filter by, and positions sort newest first.
+// value. A facet is something to filter by, and positions sort newest first. An entry may be stale,
+// so a reader checks the record.
 #pragma once
 
 #include <string>
@@ -13,6 +14,8 @@ namespace perch {
 // Adds and removes the entries that change when the session leaves state `previous`, which is
 // UNSPECIFIED for a new session.
 void UpdateIndex(const v1::Session& session, v1::SessionState previous, Batch& batch);
+
+void RemoveFromIndex(const v1::Session& session, Batch& batch);
 
 // The ids of the unfinished sessions of every tenant.
 absl::StatusOr<std::vector<std::string>> UnfinishedIds(const Database& database);

@@ -1,3 +1,5 @@
 perch_test(artifacts_test
-  SOURCES projection_test.cc store_test.cc
+  SOURCES grep_test.cc projection_test.cc store_test.cc
   DEPENDS perch_projection)
+
+add_subdirectory(projection)

@@ -1,6 +1,6 @@
 #include "artifacts/projection/projection.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
 #include "base/text.h"
@@ -9,10 +9,74 @@
 namespace perch {
 namespace {
 
-v1::Projection ProjectText(const std::string& content, size_t budget) {
+using ::testing::EndsWith;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+// Nothing but Compressible::Check can hand content to a compressor.
+static_assert(!std::is_constructible_v<Compressible<ArtifactReader>, ArtifactReader&>);
+
+class CountingCompressor final : public Compressor {
+ public:
+  Answer Compress(const Compressible<ArtifactReader>&) const override {
+    ++calls;
+    return {"short"};
+  }
+  mutable int calls = 0;
+};
+
+v1::Projection ProjectText(const std::string& content, size_t budget, v1::ContentKind kind = {},
+                           const Compressor* compressor = nullptr) {
   static TemporaryStore store;
-  ArtifactReader reader = store.Put(content);
-  return Project(reader, budget).value();
+  ArtifactReader reader = store.Put(content, kind);
+  return Project(reader, {.budget = budget, .compressor = compressor}).value();
+}
+
+std::string Log() {
+  std::string log;
+  for (int line = 0; line < 1000; ++line) log += "line " + std::to_string(line) + "\n";
+  return log;
+}
+
+TEST(FidelityTest, OnlyPlainTextOverItsBudgetReachesACompressor) {
+  const CountingCompressor compressor;
+  const auto fidelity = [&compressor](const std::string& content, int kind = 0) {
+    return ProjectText(content, 500, static_cast<v1::ContentKind>(kind), &compressor).fidelity();
+  };
+  for (const int kind : {1, 2, 3, 77})
+    EXPECT_EQ(fidelity(Log(), kind), v1::FIDELITY_EXACT_REQUIRED);
+  EXPECT_EQ(fidelity(Log() + "\xff"), v1::FIDELITY_EXACT_REQUIRED);
+  EXPECT_EQ(fidelity(std::string(5000, '\0')), v1::FIDELITY_UNSUPPORTED);
+  EXPECT_EQ(fidelity("small"), v1::FIDELITY_BYPASS);
+  EXPECT_EQ(compressor.calls, 0);
+  EXPECT_EQ(fidelity(Log()), v1::FIDELITY_COMPRESSIBLE);
+  EXPECT_EQ(compressor.calls, 1);
+}
+
+TEST(FidelityTest, ExactContentIsWholeAndUnalteredOrByRef) {
+  const std::string coloured = "\x1b[31mred\x1b[0m\r\n";
+  EXPECT_EQ(ProjectText(coloured, 500, v1::CONTENT_KIND_EXACT).text(), coloured);
+  const std::string by_ref = ProjectText(Log(), 500, v1::CONTENT_KIND_MEMORY).text();
+  EXPECT_THAT(by_ref, HasSubstr("[exact, 8890 bytes: perch cat art_"));
+  EXPECT_THAT(by_ref, Not(HasSubstr("line")));
+}
+
+TEST(FidelityTest, ExactContentWithACredentialIsByRef) {
+  const std::string key = "sk-ant-made-up-0123456789abcdefghij";
+  EXPECT_THAT(ProjectText(key, 500, v1::CONTENT_KIND_EXACT).text(), Not(HasSubstr("made-up")));
+  EXPECT_EQ(ProjectText(key + " \xff", 500).exact_bytes(), "");
+}
+
+TEST(FidelityTest, BinaryIsByRefWithItsTypeHoweverSmall) {
+  EXPECT_THAT(ProjectText("\x89PNG\r\n\x1a\n", 500).text(),
+              HasSubstr("[binary, image/png, 8 bytes: perch cat art_"));
+}
+
+TEST(FidelityTest, ALogWithAFewInvalidBytesShowsItsEnd) {
+  const std::string text = ProjectText(Log() + "caf\xe9 closed\n", 300).text();
+  EXPECT_THAT(text, HasSubstr("verbatim excerpt of its end:]\n[… --bytes 0-"));
+  EXPECT_THAT(text, EndsWith("line 999\ncaf[… --bytes 8893-8893] closed\n"));
+  EXPECT_EQ(ProjectText("caf\xe9 closed\n", 300).exact_bytes(), "caf\xe9 closed\n");
 }
 
 TEST(ProjectionTest, WhatFitsComesBackWhole) {
@@ -23,11 +87,10 @@ TEST(ProjectionTest, WhatFitsComesBackWhole) {
 }
 
 RC_GTEST_PROP(ProjectionTest, IsValidUtf8WithinItsBudget,
-              (const std::vector<std::string>& pieces, uint8_t extra)) {
+              (const std::vector<std::string>& pieces, uint8_t budget, bool exact)) {
   std::string content;
   for (const std::string& piece : pieces) content += piece;
-  const size_t budget = kMinExcerptBytes + extra;
-  const std::string text = ProjectText(content, budget).text();
+  const std::string text = ProjectText(content, budget, static_cast<v1::ContentKind>(exact)).text();
   RC_ASSERT(text.size() <= budget);
   RC_ASSERT(IsValidUtf8(text));
 }

@@ -55,6 +55,11 @@ class Api:
     def list(self, **fields):
         return self.sessions.ListSessions(messages.ListSessionsRequest(**fields), timeout=DEADLINE)
 
+    def put(self, *pieces, **fields):
+        first = artifact_service_pb2.PutArtifactRequest(**fields)
+        rest = (artifact_service_pb2.PutArtifactRequest(data=piece) for piece in pieces)
+        return self.artifacts.PutArtifact(iter([first, *rest]), timeout=DEADLINE).artifact
+
     def read(self, artifact, **fields):
         request = artifact_service_pb2.ReadArtifactRequest(ref=artifact.ref, **fields)
         pieces = self.artifacts.ReadArtifact(request, timeout=DEADLINE)

@@ -31,7 +31,7 @@ HELLO = {"name": "codex", "prompt": "Hello"}
         ({"agent": HELLO, "tenant": "../x"}, "INVALID_ARGUMENT", "tenant"),
         ({"agent": HELLO, "labels": {"a=b": "c"}}, "INVALID_ARGUMENT", "label"),
         ({"agent": HELLO, "parent_id": "nobody"}, "NOT_FOUND", "the parent"),
-        ({"agent": HELLO, "projection_budget_bytes": 5}, "INVALID_ARGUMENT", "from 256"),
+        ({"agent": HELLO, "projection_budget_bytes": 2**21}, "INVALID_ARGUMENT", "limited to"),
         ({"agent": HELLO, "reserve_usd": float("nan")}, "INVALID_ARGUMENT", "reservation"),
         ({"agent": HELLO, "limits": {"timeout": {"seconds": -1}}}, "INVALID_ARGUMENT", "timeout"),
         ({"agent": HELLO, "environment": {"variables": {"": "x"}}}, "INVALID_ARGUMENT", "no name"),

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import pty
+import re
 import signal
 
 import pytest
@@ -24,7 +25,7 @@ def test_an_agent_edits_a_file_and_reports_message_usage_and_refs(perch, agent):
 
     assert outcome(session) == ("SUCCEEDED", "COMPLETED")
     assert (perch.work / "a.txt").read_text() == "hi\n"
-    assert session["projection"]["text"] == "Wrote it."
+    assert session["projection"]["text"] == "Wrote it.\n[changed files]\nA a.txt\n"
     assert tokens(session) == [1, 20, 300, 4000]
     assert session["usage"]["basis"] == "USAGE_BASIS_REPORTED"
     assert [change["path"].split("/")[-1] for change in session["changed_files"]] == ["a.txt"]
@@ -202,12 +203,16 @@ def test_a_projection_keeps_its_budget_and_its_gap_can_be_fetched(perch):
     session = perch.sh("seq 100000; echo oops >&2; exit 1", "--budget", "600")
     text = session["projection"]["text"]
     assert len(text.encode()) <= 600
-    assert text.endswith("100000\n[stderr]\noops\n")
+    assert text.endswith("\n[stderr]\noops\n")
 
-    head, marker = text.split("[… perch ", 1)
-    command, tail = marker.split("]\n", 1)
-    gap = perch.ok(*command.split()).decode()
-    assert head + gap + tail.split("[stderr]")[0] == perch.cat(session["stdout"]).decode()
+    ref = session["stdout"]["ref"]
+    assert ref in text
+
+    def fetch(marker):
+        return perch.ok("cat", ref, marker[1], marker[2]).decode()
+
+    body = re.sub(r"\[….*?(--lines|--bytes) (\d+-\d+).*\]\n", fetch, text.split("[stderr]")[0])
+    assert re.sub(r"(?m)^\[.*\n", "", body) == perch.cat(session["stdout"]).decode()
 
 
 def test_a_projection_masks_a_credential_that_the_stored_bytes_keep(perch):

@@ -1,0 +1,160 @@
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "artifacts/store/grep.h"
+#include "policy/tenant.h"
+#include "supervisor/api/artifact_calls.h"
+
+namespace perch {
+namespace {
+
+template <typename Request>
+absl::StatusOr<ArtifactReader> OpenRequested(const Services& services, const Request& request) {
+  PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request.tenant()));
+  return services.artifacts.Open(tenant, request.ref());
+}
+
+template <typename Call, typename... Arguments>
+Call* Start(Arguments&... arguments) {
+  const auto call = std::make_shared<Call>(arguments...);
+  call->Begin();
+  call->Wake();
+  return call.get();
+}
+
+class ReadCall final : public PullStream<v1::ReadArtifactResponse> {
+ public:
+  ReadCall(grpc::CallbackServerContext& context, Services& services,
+           v1::ReadArtifactRequest request)
+      : PullStream(context, services.reads), services_(services), request_(std::move(request)) {}
+
+ private:
+  absl::StatusOr<std::vector<v1::ReadArtifactResponse>> Pull() override {
+    std::vector<v1::ReadArtifactResponse> responses(1);
+    if (!reader_) {
+      PERCH_ASSIGN_OR_RETURN(reader_, OpenRequested(services_, request_));
+      PERCH_RETURN_IF_ERROR(request_.has_lines() ? Select(request_.lines())
+                                                 : Select(request_.bytes()));
+      *responses[0].mutable_artifact() = reader_->artifact();
+    }
+    responses[0].set_offset(offset_);
+    responses[0].set_end_offset(end_);
+    if (offset_ < end_) {
+      PERCH_ASSIGN_OR_RETURN(const absl::string_view piece, reader_->PieceAt(offset_));
+      responses[0].set_data(std::string(piece.substr(0, end_ - offset_)));
+      offset_ += responses[0].data().size();
+    }
+    if (offset_ == end_) End(absl::OkStatus());
+    return responses;
+  }
+
+  absl::Status PastTheEnd(absl::string_view unit, uint64_t start, uint64_t count) const {
+    return absl::OutOfRangeError(absl::StrCat("the range starts at ", unit, " ", start, ", and ",
+                                              request_.ref(), " has ", count, " ", unit, "s"));
+  }
+
+  absl::Status Select(const v1::ByteRange& range) {
+    offset_ = range.offset();
+    end_ = reader_->size();
+    if (offset_ > end_) return PastTheEnd("byte", offset_, end_);
+    if (range.has_length()) end_ = offset_ + std::min(range.length(), end_ - offset_);
+    return absl::OkStatus();
+  }
+
+  absl::Status Select(const v1::LineRange& range) {
+    if (range.first() == 0 || (range.has_last() && range.last() < range.first())) {
+      return absl::InvalidArgumentError("lines count from 1, and a range must not run backwards");
+    }
+    const uint64_t lines = reader_->record().artifact().lines();
+    if (range.first() > std::max<uint64_t>(lines, 1))
+      return PastTheEnd("line", range.first(), lines);
+    PERCH_ASSIGN_OR_RETURN(offset_, reader_->OffsetAfterLines(range.first() - 1));
+    PERCH_ASSIGN_OR_RETURN(end_,
+                           reader_->OffsetAfterLines(range.has_last() ? range.last() : lines));
+    return absl::OkStatus();
+  }
+
+  const Services& services_;
+  const v1::ReadArtifactRequest request_;
+  std::optional<ArtifactReader> reader_;
+  uint64_t offset_ = 0;
+  uint64_t end_ = 0;
+};
+
+class GrepCall final : public PullStream<v1::GrepArtifactResponse> {
+ public:
+  GrepCall(grpc::CallbackServerContext& context, Services& services,
+           v1::GrepArtifactRequest request)
+      : PullStream(context, services.reads), services_(services), request_(std::move(request)) {}
+
+ private:
+  absl::StatusOr<std::vector<v1::GrepArtifactResponse>> Pull() override {
+    if (!grep_) {
+      PERCH_ASSIGN_OR_RETURN(ArtifactReader reader, OpenRequested(services_, request_));
+      PERCH_ASSIGN_OR_RETURN(grep_, Grep::Create(std::move(reader), request_));
+    }
+    std::vector<v1::GrepArtifactResponse> responses;
+    PERCH_ASSIGN_OR_RETURN(v1::GrepArtifactResponse found, grep_->Next());
+    if (!found.lines().empty()) responses.push_back(std::move(found));
+    // A long search takes turns with other reads, and can be cancelled between them.
+    grep_->done() ? End(absl::OkStatus()) : Wake();
+    return responses;
+  }
+
+  const Services& services_;
+  const v1::GrepArtifactRequest request_;
+  std::unique_ptr<Grep> grep_;
+};
+
+class ScrubCall final : public PullStream<v1::ScrubStoreResponse> {
+ public:
+  ScrubCall(grpc::CallbackServerContext& context, Services& services)
+      : PullStream(context, services.results), store_(services.artifacts) {}
+
+ private:
+  absl::StatusOr<std::vector<v1::ScrubStoreResponse>> Pull() override {
+    PERCH_ASSIGN_OR_RETURN(const auto records, store_.List("", position_));
+    totals_.clear_damage();
+    for (const ArtifactStore::Record& record : records) {
+      const v1::ArtifactRef& content = record.artifact().content();
+      absl::StatusOr<ArtifactReader> reader = store_.Open(record.tenant(), content.ref());
+      // It has expired since it was listed.
+      if (absl::IsNotFound(reader.status())) continue;
+      totals_.set_artifacts(totals_.artifacts() + 1);
+      totals_.set_bytes(totals_.bytes() + content.size());
+      const absl::Status status = reader.ok() ? reader->Verify() : reader.status();
+      if (status.ok()) continue;
+      v1::Damage& damage = *totals_.add_damage();
+      damage.set_tenant(record.tenant());
+      damage.set_ref(content.ref());
+      damage.set_detail(ToValidUtf8(status.message()));
+    }
+    if (records.empty()) End(absl::OkStatus());
+    return std::vector{totals_};
+  }
+
+  const ArtifactStore& store_;
+  std::string position_;
+  v1::ScrubStoreResponse totals_;
+};
+
+}  // namespace
+
+grpc::ServerWriteReactor<v1::ReadArtifactResponse>* StartRead(
+    grpc::CallbackServerContext& context, Services& services,
+    const v1::ReadArtifactRequest& request) {
+  return Start<ReadCall>(context, services, request);
+}
+
+grpc::ServerWriteReactor<v1::GrepArtifactResponse>* StartGrep(
+    grpc::CallbackServerContext& context, Services& services,
+    const v1::GrepArtifactRequest& request) {
+  return Start<GrepCall>(context, services, request);
+}
+
+grpc::ServerWriteReactor<v1::ScrubStoreResponse>* StartScrub(grpc::CallbackServerContext& context,
+                                                             Services& services) {
+  return Start<ScrubCall>(context, services);
+}
+
+}  // namespace perch
