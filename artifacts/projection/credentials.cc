@@ -140,14 +140,14 @@ enum class Secrecy {
 
 Secrecy SecrecyOf(absl::string_view name) {
   if (EndsWithAny(name, {"authorization"})) return Secrecy::kAuthorization;
-  if (EndsWithAny(name, {"password", "passwd", "passphrase", "_pwd"}) && name != "OLD_PWD") {
+  if (EndsWithAny(name, {"password", "passwd", "passphrase", "_pwd"})) {
     return Secrecy::kPassword;
   }
   if (EndsWithAny(name, {"secret", "secret_key_base", "_auth"})) return Secrecy::kCertain;
   const bool is_key = EndsWithAny(name, {"key"});
   if (!is_key && !EndsWithAny(name, {"token"})) return Secrecy::kNone;
   absl::string_view kind = name.substr(0, name.size() - (is_key ? 3 : 5));
-  const bool is_variable = absl::EndsWith(name, "_KEY") || absl::EndsWith(name, "TOKEN");
+
   if (!kind.empty() && !absl::ascii_isalnum(kind.back())) kind.remove_suffix(1);
   if (EndsWithAny(kind, {"public", "cache", "idempotency", "primary", "foreign", "sort",
                          "partition", "page", "next", "continuation"})) {
@@ -157,7 +157,7 @@ Secrecy SecrecyOf(absl::string_view name) {
                          "bearer", "signing", "encryption", "master", "account"})) {
     return Secrecy::kCertain;
   }
-  if (!is_key && (is_variable || absl::EndsWith(name, "_token"))) return Secrecy::kCertain;
+  if (absl::EndsWith(name, "TOKEN") || absl::EndsWith(name, "_token")) return Secrecy::kCertain;
   return is_key && kind.empty() && name != "KEY" ? Secrecy::kNone : Secrecy::kPossible;
 }
 
@@ -241,6 +241,8 @@ class Finder {
     if (!IsAmong(At(end), "=:\"'\\ \t") || !IsAmong(word.back() | 0x20, "ndethy")) return 0;
     size_t name = begin;
     while (name > 0 && begin - name < 64 && IsKeyByte(text_[name - 1])) --name;
+    // As in "/etc/passwd:12:".
+    if (name > 0 && text_[name - 1] == '/' && At(end) == ':') return 0;
     return ReadAssignment(Between(name, end), end);
   }
 
@@ -298,9 +300,12 @@ class Finder {
     } else if (!absl::StartsWith(name, "--") || sign != name_end + 1 || At(sign) == '-') {
       return 0;
     }
-    const Secrecy secrecy = SecrecyOf(name);
+    Secrecy secrecy = SecrecyOf(name);
     if (secrecy == Secrecy::kNone) return 0;
     const size_t quote = Skip(text_, sign_end, IsBlank);
+    const bool is_tight = At(name_end) == '=' && quote == name_end + 1;
+    if (secrecy == Secrecy::kPossible && is_tight && absl::EndsWith(name, "_KEY"))
+      secrecy = Secrecy::kCertain;
     const size_t begin = SkipQuote(quote);
     // A value that was found harmless is not read again from the middle.
     if (begin < no_value_before_) return 0;
@@ -319,7 +324,6 @@ class Finder {
              (byte != '&' || secrecy == Secrecy::kPassword);
     });
     const absl::string_view value = Between(begin, end);
-    const bool is_tight = At(name_end) == '=' && quote == name_end + 1;
     const bool is_variable = std::ranges::none_of(name, absl::ascii_islower);
     const bool is_argument = IsAmong(At(end), ",)") || SecrecyOf(value) != Secrecy::kNone;
     const bool is_literal =
@@ -361,7 +365,8 @@ class Finder {
       const size_t begin = at;
       at = Skip(text_, at, IsBase64Byte);
       while (At(at) == '\\' && At(at + 1) == '/') at = Skip(text_, at + 1, IsBase64Byte);
-      const bool ends_line = IsAmong(At(at), "\n\\\"'") || absl::StartsWith(From(at), " -----");
+      const bool ends_line =
+          IsAmong(At(Skip(text_, at, IsBlank)), "\n\\\"'") || absl::StartsWith(From(at), " -----");
       if (at - begin >= kLeastLineBytes) {
         masked_end = body_end = Add(begin, at);
         last_word = {};
@@ -370,10 +375,10 @@ class Finder {
       }
     }
     // The last line of the body may be short.
-    if (masked_end != 0 && last_word.end != 0 && absl::StartsWith(From(at), "-----END")) {
-      masked_end = Add(last_word.begin, last_word.end);
-    }
-    return masked_end;
+    if (masked_end == 0 || last_word.end == 0) return masked_end;
+    const bool is_body = absl::StrContains(From(at).substr(0, 10), "-----END") ||
+                         CountChanges(Between(last_word.begin, last_word.end)) >= 3;
+    return is_body ? Add(last_word.begin, last_word.end) : masked_end;
   }
 
   const absl::string_view text_;

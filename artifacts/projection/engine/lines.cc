@@ -1,6 +1,7 @@
 #include "artifacts/projection/engine/lines.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "artifacts/projection/engine/control_codes.h"
@@ -114,9 +115,8 @@ void SplitLines(absl::string_view raw, std::string& storage, std::vector<Line>& 
 
 void FillWindow(absl::string_view rest, std::string& storage, Window& window) {
   if (rest.size() > kWindowBytes) {
-    const size_t feed = rest.rfind('\n', kWindowBytes - 1);
-    rest =
-        feed == absl::string_view::npos ? Utf8Head(rest, kWindowBytes) : rest.substr(0, feed + 1);
+    const auto* feed = static_cast<const char*>(memrchr(rest.data(), '\n', kWindowBytes));
+    rest = feed == nullptr ? Utf8Head(rest, kWindowBytes) : rest.substr(0, feed - rest.data() + 1);
   }
   SplitLines(rest, storage, window.lines, kWindowLines);
   window.raw = rest.substr(0, window.lines.empty() ? 0 : window.lines.back().end);

@@ -14,6 +14,8 @@ constexpr size_t kNotFound = absl::string_view::npos;
 constexpr uint64_t kLeastReach = 128;
 // Credentials are looked for this far before and after what is loaded.
 constexpr uint64_t kMarginBytes = 32 << 10;
+// Within a long line, they are looked for at least this far.
+constexpr size_t kLineContextBytes = 1024;
 constexpr uint64_t kReadAheadBytes = 1 << 20;
 // Lines shorter than this are loaded as one, which bounds the number of cuts.
 constexpr size_t kLeastStep = 12;
@@ -53,14 +55,16 @@ size_t ContextBegin(absl::string_view raw, size_t at) {
   if (Holds(margin, "-----BEGIN") || Holds(margin, "PRIVATE KEY")) return limit;
   size_t begin = at;
   while (begin > limit && !absl::ascii_isspace(raw[begin - 1]) && raw[begin - 1] != '"') --begin;
-  begin = std::max(limit, Minus(begin, 1024));
+  begin = std::max(limit, Minus(begin, kLineContextBytes));
   const size_t feed = raw.substr(begin, at - begin).rfind('\n');
   return feed == kNotFound ? begin : begin + feed + 1;
 }
 
+// Reaches the next line too, which tells the short last line of a private key from a word.
 size_t ContextEnd(absl::string_view raw, size_t at) {
-  const absl::string_view margin = raw.substr(at, 2048);
-  return at + std::min(margin.find('\n'), margin.size() - 1) + 1;
+  const absl::string_view margin = raw.substr(at, 2 * kLineContextBytes);
+  const size_t feed = margin.find('\n', 256);
+  return at + (feed == kNotFound ? margin.size() : feed + 1);
 }
 
 // Adds the starts of the lines in `span` of `raw`, and steps through the long ones.
@@ -68,7 +72,9 @@ void AddSteps(absl::string_view raw, Span span, size_t fair_bytes, std::vector<s
   size_t last = 0;
   for (size_t begin = 0; begin < span.end;) {
     const size_t end = std::min(raw.find('\n', begin), raw.size() - 1) + 1;
-    if (end - begin > fair_bytes) {
+    // The first and last lines may go on beyond `raw`.
+    const bool may_go_on = begin == 0 || end == raw.size();
+    if (end - begin > (may_go_on ? std::min(fair_bytes, kLineContextBytes) : fair_bytes)) {
       const Line line = {static_cast<uint32_t>(begin), static_cast<uint32_t>(end)};
       size_t at = std::max<size_t>(begin, span.begin);
       while (at + 2 * kLongLineStep < std::min<size_t>(end, span.end)) {
@@ -144,23 +150,30 @@ class Loader {
   absl::Status Buffer(Span span) {
     const uint64_t end = std::min(text_.size(), span.end + kMarginBytes);
     if (end <= buffer_offset_ + buffer_.size()) return absl::OkStatus();
-    const uint64_t milestone = Minus(span.begin, kMarginBytes + 1) / kMilestoneBytes;
-    counted_ = buffer_offset_ = milestone * kMilestoneBytes;
-    lines_ = survey_.milestones[milestone];
+    counted_ = buffer_offset_ =
+        Minus(span.begin, kMarginBytes + 1) / kMilestoneBytes * kMilestoneBytes;
+    if (!JumpToMilestone(counted_)) {
+      PERCH_ASSIGN_OR_RETURN(lines_, text_.LineFeedsBefore(counted_));
+    }
     const uint64_t ahead = std::min(text_.size(), buffer_offset_ + kReadAheadBytes);
     PERCH_ASSIGN_OR_RETURN(buffer_, ReadSpan(text_, {buffer_offset_, std::max(end, ahead)}));
     return absl::OkStatus();
+  }
+
+  // Counts on from the last milestone up to `offset`, if its count is known.
+  bool JumpToMilestone(uint64_t offset) {
+    const std::optional<uint64_t>& lines = survey_.milestones[offset / kMilestoneBytes];
+    if (!lines.has_value()) return false;
+    counted_ = offset - offset % kMilestoneBytes;
+    lines_ = *lines;
+    return true;
   }
 
   // Offsets come in order.
   Cut CutAt(uint64_t offset) {
     if (offset == text_.size())
       return {.offset = offset, .line = survey_.lines, .starts_line = true};
-    if (const uint64_t milestone = offset / kMilestoneBytes;
-        milestone * kMilestoneBytes > counted_) {
-      counted_ = milestone * kMilestoneBytes;
-      lines_ = survey_.milestones[milestone];
-    }
+    if (offset / kMilestoneBytes > counted_ / kMilestoneBytes) JumpToMilestone(offset);
     const auto at = buffer_.begin() + (offset - buffer_offset_);
     lines_ += std::count(at - (offset - counted_), at, '\n');
     counted_ = offset;

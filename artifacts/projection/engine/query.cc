@@ -60,7 +60,7 @@ std::vector<std::string> TermsOf(absl::string_view query) {
   return terms;
 }
 
-// The next `term` in `text`. A short one must not be part of a longer word or number.
+// The next `term` in `text`. A short word or a number must not be part of a longer one.
 size_t FindTerm(absl::string_view text, absl::string_view term, size_t at) {
   const auto continues = [text](size_t outside, char inside) {
     return outside < text.size() &&
@@ -68,11 +68,12 @@ size_t FindTerm(absl::string_view text, absl::string_view term, size_t at) {
                 ? absl::ascii_isdigit(text[outside])
                 : absl::ascii_isalpha(inside) && absl::ascii_isalpha(text[outside]));
   };
+  const bool may_be_part = term.size() > 3 && !std::ranges::all_of(term, absl::ascii_isdigit);
   for (; at < text.size(); ++at) {
     const void* found = memmem(text.data() + at, text.size() - at, term.data(), term.size());
     if (found == nullptr) break;
     at = static_cast<const char*>(found) - text.data();
-    if (term.size() > 3 ||
+    if (may_be_part ||
         !(continues(at - 1, term.front()) || continues(at + term.size(), term.back()))) {
       return at;
     }

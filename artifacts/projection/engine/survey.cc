@@ -66,32 +66,6 @@ void OfferLogPicks(const Window& window, const std::vector<Pick>& picks, Pool& p
   }
 }
 
-// Counts the lines from `from` to about `to` without looking at them, and returns where to go on.
-absl::StatusOr<uint64_t> Skip(Content& text, uint64_t from, uint64_t to, size_t budget,
-                              Survey& survey) {
-  PERCH_ASSIGN_OR_RETURN(const std::string ahead, text.Read(to, kMilestoneBytes));
-  const size_t line_feed = ahead.find('\n');
-  to += line_feed == std::string::npos ? CharacterStart(ahead, ahead.size() / 2) : line_feed + 1;
-  // Only the neighbours of what was looked at can be shown, so only they need their line numbers.
-  const uint64_t reach = 8 * budget + (1 << 20);
-  for (bool last_is_true = true; survey.milestones.size() * kMilestoneBytes < to;) {
-    const uint64_t at = survey.milestones.size() * kMilestoneBytes;
-    const bool needed = at < from + reach || at + reach > to;
-    uint64_t lines = survey.milestones.back();
-    if (needed && last_is_true) {
-      PERCH_ASSIGN_OR_RETURN(const std::string bytes, ReadSpan(text, {at - kMilestoneBytes, at}));
-      lines += std::ranges::count(bytes, '\n');
-    } else if (needed) {
-      PERCH_ASSIGN_OR_RETURN(lines, text.LineFeedsBefore(at));
-    }
-    survey.milestones.push_back(lines);
-    last_is_true = needed;
-  }
-  PERCH_ASSIGN_OR_RETURN(survey.lines, text.LineFeedsBefore(to));
-  survey.visible_bytes += to - from;
-  return to;
-}
-
 // The first line that starts soon after `offset`, or else the first character.
 absl::StatusOr<uint64_t> BoundaryAfter(Content& text, uint64_t offset) {
   PERCH_ASSIGN_OR_RETURN(const std::string bytes,
@@ -111,6 +85,7 @@ class Surveyor {
   // Spans come in order.
   absl::Status Scan(Span span) {
     if (span.begin > 0) {
+      survey_.visible_bytes += span.begin - window_.offset;
       survey_.milestones.resize((span.begin - 1) / kMilestoneBytes + 1);
       PERCH_ASSIGN_OR_RETURN(survey_.lines, text_.LineFeedsBefore(span.begin));
     }
@@ -169,13 +144,14 @@ class Surveyor {
 
 absl::StatusOr<Survey> SurveyText(Content& text, const ExcerptRequest& request) {
   Surveyor surveyor(text, request);
-  const uint64_t half =
-      std::max<uint64_t>(request.max_scanned_bytes / 2, request.budget + kBoundaryBytes);
+  // The end says more than the start, and gets three quarters.
+  const uint64_t quarter =
+      std::max<uint64_t>(request.max_scanned_bytes / 4, request.budget + kBoundaryBytes);
   uint64_t rest = 0;
-  if (text.size() / 2 > half && text.size() - 2 * half > kBoundaryBytes) {
-    PERCH_ASSIGN_OR_RETURN(const uint64_t head_end, BoundaryAfter(text, half));
+  if (text.size() / 4 > quarter + kBoundaryBytes / 4) {
+    PERCH_ASSIGN_OR_RETURN(const uint64_t head_end, BoundaryAfter(text, quarter));
     PERCH_RETURN_IF_ERROR(surveyor.Scan({0, head_end}));
-    PERCH_ASSIGN_OR_RETURN(rest, BoundaryAfter(text, text.size() - half));
+    PERCH_ASSIGN_OR_RETURN(rest, BoundaryAfter(text, text.size() - 3 * quarter));
   }
   PERCH_RETURN_IF_ERROR(surveyor.Scan({rest, text.size()}));
   return std::move(surveyor).Finish();

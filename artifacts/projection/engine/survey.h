@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,10 +16,10 @@ inline constexpr uint64_t kMilestoneBytes = 32 << 10;
 struct Survey {
   std::string format;
   std::vector<Candidate> candidates;
-  // The number of line feeds before each multiple of kMilestoneBytes.
-  std::vector<uint64_t> milestones;
+  // The number of line feeds before each multiple of kMilestoneBytes, where the text was scanned.
+  std::vector<std::optional<uint64_t>> milestones;
   uint64_t lines = 0;
-  // The text has at least this many bytes that are not control codes.
+  // The size of the text, less the control codes and redrawn states that were seen.
   uint64_t visible_bytes = 0;
 };
 
