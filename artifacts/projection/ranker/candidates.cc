@@ -7,7 +7,7 @@ namespace perch::ranker {
 namespace {
 
 constexpr size_t kMaxInLastWindow = 2560;
-constexpr size_t kMaxInEarlierWindow = 768;
+constexpr size_t kMaxInEarlierWindow = 512;
 constexpr int kTopPriority = 255;
 
 // How much an entry draws attention to itself and its neighbours.

@@ -40,7 +40,7 @@ uint8_t LogScale(uint64_t count) {
 
 uint8_t Share(uint64_t part, uint64_t whole) { return whole == 0 ? 0 : 32 * part / whole; }
 
-// The entries that have a trait. Queries are cheap because their positions only grow.
+// The entries that have a trait, counted and found in constant time.
 class Landmark {
  public:
   Landmark(const Scan& scan, Traits traits) : bits_(scan.entries.size() / 64 + 1) {
@@ -61,7 +61,7 @@ class Landmark {
   size_t Rank(size_t at) const {
     return counts_[at / 64] + std::popcount(bits_[at / 64] & ((uint64_t{1} << (at % 64)) - 1));
   }
-  // From `at` to the nearest one of which `rank` are before, on either side.
+  // From `at` back to the last of the first `rank`, or on to the one after them.
   uint64_t Back(size_t at, size_t rank) const {
     return rank == 0 ? kFar : at - positions_[rank - 1];
   }

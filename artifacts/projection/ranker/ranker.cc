@@ -11,14 +11,21 @@ namespace perch {
 namespace ranker {
 namespace {
 
+// The trees are too sure of themselves on a project that they have not seen, so a score is drawn a
+// quarter of the way towards odds of 1 to 8.
+float ValueOf(int32_t score) {
+  constexpr int32_t kCentre = -3 * kScoreUnit;
+  return ProbabilityOf(score + (kCentre - score) / 4);
+}
+
 // The least that each line is worth. The trees have seen only failures and what explains them, but
 // a reader also wants the closing summary and the odd line out, and after a success little else.
 std::vector<float> BaseValues(const Window& window, const Scan& scan) {
   constexpr size_t kEndingEntries = 40;
   constexpr float kFiller = 0.0002F;
   constexpr float kMostForOddLine = 0.3F;
-  const float last_line = window.failed ? 0.1F : 0.7F;
-  const float odd_lines_together = window.failed ? 1.0F : 4.0F;
+  const float last_line = window.failed ? 0.04F : 0.7F;
+  const float odd_lines_together = window.failed ? 0.3F : 4.0F;
 
   const auto unique = std::count_if(scan.entries.begin(), scan.entries.end(),
                                     [](const Entry& entry) { return entry.has(AnyOf(kUnique)); });
@@ -50,7 +57,7 @@ std::vector<float> RankLines(const Window& window) {
   std::vector<float> values = ranker::BaseValues(window, scan);
   for (size_t row = 0; row < candidates.size(); ++row) {
     float& value = values[scan.entries[candidates[row]].line];
-    value = std::max(value, ranker::ProbabilityOf(scores[row]));
+    value = std::max(value, ranker::ValueOf(scores[row]));
   }
   return values;
 }

@@ -140,6 +140,12 @@ bool IsBlank(absl::string_view text) {
   return std::all_of(text.rbegin(), text.rend(), [](char c) { return c == ' ' || c == '\t'; });
 }
 
+// What CI services print to fold and time their logs, and do not show.
+bool IsMarkup(absl::string_view text) {
+  return absl::StartsWith(text, "travis_time:") || absl::StartsWith(text, "travis_fold:") ||
+         text == "##[endgroup]";
+}
+
 }  // namespace
 
 Scan ScanWindow(const Window& window) {
@@ -148,7 +154,7 @@ Scan ScanWindow(const Window& window) {
   Scan scan;
   scan.entries.reserve(window.lines.size());
   for (uint32_t i = 0; i < window.lines.size(); ++i) {
-    if (IsBlank(window.lines[i].body)) continue;
+    if (IsBlank(window.lines[i].body) || IsMarkup(window.lines[i].body)) continue;
     Entry entry = ScanLine(window.lines[i], vocabulary, splitter, scan.words);
     entry.line = i;
     entry.earlier = scan.shapes.Add(entry.shape);

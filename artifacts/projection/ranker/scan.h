@@ -9,7 +9,7 @@
 
 namespace perch::ranker {
 
-// A line that is not blank. The ranker measures distances in entries.
+// A line that says something. The ranker measures distances in entries.
 struct Entry {
   Traits traits = 0;
   // In `Window::lines`.
