@@ -14,6 +14,13 @@ constexpr size_t kPieceBytes = 200;
 // An error word deep in a long line is worth this much, whatever the ranker made of the line.
 constexpr float kErrorPieceValue = 0.1F;
 
+// Filler is worth what it says. Otherwise a spare budget goes to whichever lines are shortest.
+float FillerShare(const Line& line, float value) {
+  constexpr float kFillerValue = 0.01F;
+  constexpr float kFullLineBytes = 60;
+  return std::min(1.0F, std::max(value / kFillerValue, line.body.size() / kFullLineBytes));
+}
+
 uint32_t FourBytes(const char* bytes) {
   uint32_t word = 0;
   std::memcpy(&word, bytes, sizeof word);
@@ -70,7 +77,7 @@ void LogProjector::Choose(const Window& window, std::vector<Pick>& picks) {
     if (line.body.empty()) continue;
     line.begin = LastStateBegin(window.raw, line);
     if (line.text.size() <= fair_bytes) {
-      picks.push_back({line.begin, line.end, values[i]});
+      picks.push_back({line.begin, line.end, values[i] * FillerShare(line, values[i])});
     } else {
       OfferPieces(window, line, values[i], picks);
     }

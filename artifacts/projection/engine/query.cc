@@ -68,7 +68,9 @@ size_t FindTerm(absl::string_view text, absl::string_view term, size_t at) {
                 ? absl::ascii_isdigit(text[outside])
                 : absl::ascii_isalpha(inside) && absl::ascii_isalpha(text[outside]));
   };
-  const bool may_be_part = term.size() > 3 && !std::ranges::all_of(term, absl::ascii_isdigit);
+  const size_t last = term.find_last_not_of("0123456789");
+  const bool ends_in_number = last == absl::string_view::npos || !IsWordByte(term[last]);
+  const bool may_be_part = term.size() > 3 && !ends_in_number;
   for (; at < text.size(); ++at) {
     const void* found = memmem(text.data() + at, text.size() - at, term.data(), term.size());
     if (found == nullptr) break;
