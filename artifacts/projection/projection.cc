@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "artifacts/projection/credentials.h"
 #include "artifacts/projection/excerpt.h"
@@ -107,15 +108,14 @@ bool TryCompressor(const Compressible<ArtifactReader>& input, const ProjectionRe
                    v1::Projection& projection) {
   Compressor::Answer answer = request.compressor->Compress(input);
   if (answer.fault == v1::PROJECTOR_FAULT_UNSPECIFIED) {
-    const std::string plain = StripControlCodes(answer.text);
-    const std::string shown = MaskCredentials(plain);
+    const std::string shown = MaskCredentials(StripControlCodes(answer.text));
     std::string text =
         absl::StrCat(shown, shown.ends_with('\n') ? "" : "\n",
                      "[rewritten by Caveman; the original: ", FetchCommand(input.content()), "]\n");
     if (!shown.empty() && text.size() <= request.budget) {
       projection.set_text(std::move(text));
       projection.set_truncated(true);
-      projection.set_masked(shown != plain);
+      projection.set_masked(absl::StrContains(shown, kMask));
       projection.set_projector(v1::PROJECTOR_KIND_CAVEMAN);
       return true;
     }
