@@ -9,7 +9,7 @@ from examples import Examples
 
 LEAVES = 16
 SCORE_UNIT = 1024
-TREES = 300
+TREES = 500
 PARAMETERS: dict[str, Any] = {
     "objective": "binary",
     "num_leaves": LEAVES,
