@@ -53,7 +53,7 @@ bool IsDefinition(absl::string_view line) {
     return rest[0] == ' ' && IsNameByte(rest[1]) &&
            (EndsWithAny(rest, {"{", ":"}) || (is_outermost && rest.back() != '.'));
   }
-  if (IsAnyOf(word, {"const", "let", "var"}) && is_outermost) return true;
+  if (IsAnyOf(word, {"const", "let", "var"}) && is_outermost) return IsNameByte(rest[1]);
   return IsSignature(text, is_outermost || is_member);
 }
 

@@ -51,14 +51,15 @@ constexpr std::array<uint32_t, 1024> kAlarms = [] {
   return table;
 }();
 
-bool IsAlarm(uint32_t hash) {
+bool IsAlarm(uint32_t hash, absl::string_view word) {
+  if (word.size() > 7 && IsUpper(word[0]) && EndsWithAny(word, {"Error", "Exception"})) return true;
   for (size_t i = hash % kAlarms.size(); kAlarms[i] != 0; i = (i + 1) % kAlarms.size()) {
     if (kAlarms[i] == hash) return true;
   }
   return false;
 }
 
-// Calls `visit(hash, position)` for each word, and returns a hash of the punctuation. Words with a
+// Calls `visit(hash, word)` for each word, and returns a hash of the punctuation. Words with a
 // digit are skipped, as are those that could be hexadecimal. A character beyond ASCII is a word,
 // since Chinese and Japanese have no spaces.
 template <typename Visit>
@@ -77,11 +78,11 @@ uint32_t ForEachWord(absl::string_view text, Visit visit) {
       if (classes != kLetter) continue;
       const absl::string_view word(text.data() + begin, i - begin);
       if (CountLeading(word, [](char c) { return c >= 'a' && c <= 'f'; }) < word.size()) {
-        visit(hash, begin);
+        visit(hash, word);
       }
     } else if (classes == kWide) {
       while (i < text.size() && (text[i] & 0xc0) == 0x80) hash = hash * 257 + text[i++];
-      visit(hash, begin);
+      visit(hash, text.substr(begin, i - begin));
     } else if (classes == kMark) {
       punctuation = punctuation * 31 + text[begin];
       // The letter of an escape such as \n is no part of the next word.
@@ -95,7 +96,8 @@ uint32_t ForEachWord(absl::string_view text, Visit visit) {
 
 bool SoundsAlarming(absl::string_view text) {
   bool alarming = false;
-  ForEachWord(text, [&](uint32_t hash, size_t) { alarming |= IsAlarm(hash); });
+  ForEachWord(text,
+              [&](uint32_t hash, absl::string_view word) { alarming |= IsAlarm(hash, word); });
   return alarming;
 }
 
@@ -117,9 +119,9 @@ void Novelty::Add(absl::string_view text, uint32_t group) {
   };
   bool alarming = false;
   uint32_t wording = 0;
-  const uint32_t punctuation = ForEachWord(text, [&](uint32_t hash, size_t) {
+  const uint32_t punctuation = ForEachWord(text, [&](uint32_t hash, absl::string_view word) {
     count(hash);
-    alarming |= IsAlarm(hash);
+    alarming |= IsAlarm(hash, word);
     wording = wording * 0x01000193 + hash;
   });
   count(punctuation);
@@ -160,8 +162,9 @@ std::vector<Novelty::Verdict> Novelty::Judge() {
 
 size_t Novelty::FindRareWord(absl::string_view text, uint32_t group) const {
   size_t found = text.size();
-  ForEachWord(text, [&](uint32_t hash, size_t position) {
-    if (word_counts_[Slot(hash, group)] <= 2) found = std::min(found, position);
+  ForEachWord(text, [&](uint32_t hash, absl::string_view word) {
+    if (word_counts_[Slot(hash, group)] <= 2)
+      found = std::min<size_t>(found, word.data() - text.data());
   });
   return found == text.size() ? 0 : found;
 }

@@ -131,7 +131,8 @@ uint16_t Records::FindPath(uint16_t parent, uint32_t key, uint16_t previous) {
   if (found == path_numbers_.end()) {
     if (paths_.size() == kMaxPaths) return kOverflowPath;
     found = path_numbers_.emplace(id, paths_.size()).first;
-    paths_.push_back({.id = id, .depth = static_cast<uint16_t>(paths_[parent].depth + 1)});
+    paths_.push_back(
+        {.id = id, .parent = parent, .depth = static_cast<uint16_t>(paths_[parent].depth + 1)});
   }
   return paths_[previous].next = found->second;
 }
@@ -171,9 +172,14 @@ void Records::Count() {
     column.Add(node.fingerprint);
   }
   rare_paths_ = 0;
+  // A path comes after its parent.
   for (Path& path : paths_) {
     path.column.Settle();
-    if (path.in_record && path.column.count() < kMinRecords) ++rare_paths_;
+    path.rare_children = 0;
+    if (path.in_record && path.column.count() < kMinRecords) {
+      ++rare_paths_;
+      ++paths_[path.parent].rare_children;
+    }
   }
   for (const Node& node : nodes_) {
     if (IsFreeText(node)) novelty_.Add(node.text, node.path);
@@ -197,7 +203,8 @@ float Records::WeighOutlier(const Node& node, const Novelty::Verdict& verdict) {
     weight = std::max(weight, verdict.standout * (node.key.identifies ? 0.25F : 1));
   }
   if (verdict.alarming && !node.key.identifies) {
-    const float crowding = Fading(path.alarms++, 6);
+    const float crowding = Fading(path.alarms, 6);
+    if (verdict.repeats == 0) ++path.alarms;
     weight += (node.key.explains ? 0.5F : 0.1F) * crowding * Fading(verdict.repeats, 1) +
               verdict.standout;
   }
@@ -212,8 +219,11 @@ float Records::WeighOutlier(const Node& node, const Novelty::Verdict& verdict) {
       const bool in_list = nodes_[node.record].parent != 0 &&
                            paths_[nodes_[node.record].path].column.count() < records;
       const float rarity = (in_list ? 0.25F : 0.4F) * Fading(column.count() - 1, 3);
-      weight += rarity * Fading(path.weighed, 2) * Fading(rare_paths_, 16) *
-                (node.key.explains ? 3.0F : 1.0F);
+      // Where keys are names, as in a map of dependencies, most are rare.
+      const size_t rivals =
+          node.parent == node.record && !in_list ? paths_[path.parent].rare_children : rare_paths_;
+      weight +=
+          rarity * Fading(path.weighed, 2) * Fading(rivals, 16) * (node.key.explains ? 3.0F : 1.0F);
     }
   }
   return node.key.explains && !IsNothing(node.text) ? weight * 1.3F : weight;

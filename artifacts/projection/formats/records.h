@@ -76,6 +76,8 @@ class Records {
   // The nodes that the same keys lead to.
   struct Path {
     uint64_t id = 0;
+    uint16_t parent = 0;
+    uint16_t rare_children = 0;
     // The path that followed it last time, which saves a look-up in regular data.
     uint16_t next = 0;
     uint16_t depth = 0;

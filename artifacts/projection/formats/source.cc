@@ -18,6 +18,18 @@ absl::string_view WithoutNumber(absl::string_view line) {
   return line.substr(end + (line[end] == '\t' ? 1 : 3));
 }
 
+bool IsPrivate(absl::string_view definition) {
+  // In Go a capital exports a name, and a method's receiver comes before it.
+  if (absl::StartsWith(definition, "func (")) {
+    const size_t receiver_end = definition.find(") ");
+    return receiver_end != absl::string_view::npos &&
+           CountLeading(definition.substr(receiver_end + 2), IsUpper) == 0;
+  }
+  if (StartsWithAny(definition, {"func ", "type "}))
+    return CountLeading(definition.substr(5), IsUpper) == 0;
+  return ContainsAny(definition, {"def _", "class _", "private ", "fn test_"});
+}
+
 class SourceProjector final : public Projector {
  public:
   absl::string_view format() const override { return "source"; }
@@ -38,7 +50,9 @@ class SourceProjector final : public Projector {
       const absl::string_view line = WithoutNumber(TextOf(window, i));
       const Novelty::Verdict& verdict = verdicts[i];
       float value = verdict.standout * verdict.standout * 3 + verdict.standout / 8;
-      if (IsMarked(line)) value += Fading(marks_++, 10) * Fading(verdict.repeats, 1);
+      if (IsMarked(line))
+        value += (absl::StrContains(line, "TODO") ? 0.5F : 1) * Fading(marks_++, 10) *
+                 Fading(verdict.repeats, 1);
       if (groups[i] == kDefinition) {
         definition = i;
         value += WeighDefinition(line) * Fading(verdict.repeats, 2);
@@ -58,7 +72,7 @@ class SourceProjector final : public Projector {
     if (ContainsAny(line, {"class ", "struct ", "interface ", "trait ", "impl ", "enum "})) {
       value *= 1.5F;
     }
-    if (ContainsAny(line, {"def _", "class _", "private "})) value /= 2;
+    if (IsPrivate(line)) value /= 2;
     if (StartsWithAny(line, {"#define", "const ", "let ", "var ", "typedef "})) value /= 3;
     return value;
   }
@@ -69,10 +83,10 @@ class SourceProjector final : public Projector {
 
 bool IsStatement(absl::string_view text) {
   return EndsWithAny(text, {";", "{", "}", "(", "[", "]", ",", "):", "\\"}) ||
-         StartsWithAny(
-             text, {"if ",    "else",    "elif ", "for ", "while ", "return",  "try:",     "except",
-                    "raise ", "with ",   "case ", "@",    "#if",    "#e",      "package ", "local ",
-                    "echo ",  "assert ", ")",     "pass", "break",  "continue"}) ||
+         StartsWithAny(text, {"if ",      "else",   "elif ", "for ",    "while ", "return", "try:",
+                              "except",   "raise ", "with ", "case ",   "@",      "#if",    "#e",
+                              "package ", "local ", "echo ", "assert ", ")",      "pass",   "break",
+                              "continue", "#[",     ".",     "let "}) ||
          IsAnyOf(text, {"fi", "done", "esac", "then", "do"}) ||
          ContainsAny(text, {" = ", " := ", " += ", "=\"", "=$"}) ||
          (text.back() == ')' && text.find('(') < text.find(' '));
@@ -81,7 +95,7 @@ bool IsStatement(absl::string_view text) {
 }  // namespace
 
 std::unique_ptr<Projector> RecogniseSource(const Specimen& specimen) {
-  if (specimen.looks_like_log || specimen.window.failed) return nullptr;
+  if (specimen.window.failed) return nullptr;
   size_t definitions = 0;
   size_t code = 0;
   size_t other = 0;
@@ -103,11 +117,16 @@ std::unique_ptr<Projector> RecogniseSource(const Specimen& specimen) {
       other += IsBlank(line[0]) ? 1 : 6;
     }
   }
-  const bool is_script = absl::StartsWith(WithoutNumber(specimen.lines[0]), "#!/");
+  const absl::string_view first = WithoutNumber(specimen.lines[0]);
+  const bool is_script = absl::StartsWith(first, "#!/");
   const bool is_code =
       (definitions >= 1 && other * 10 <= code) ||
       (definitions >= 2 && definitions * 300 >= code && other <= code + definitions);
   if (!is_script && !is_code) return nullptr;
+  // Code may quote a log in its tests, but then it starts as code does.
+  const bool starts_as_code =
+      is_script || IsImport(first) || StartsWithAny(first, {"//", "/*", "\"\"\"", "package "});
+  if (specimen.looks_like_log && !(starts_as_code && other * 2 <= code)) return nullptr;
   return std::make_unique<SourceProjector>();
 }
 
