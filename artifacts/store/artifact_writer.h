@@ -18,7 +18,7 @@ class ArtifactWriter {
  public:
   // `record` has the ref and the owner. `path` is where the frames go, unless they are few.
   ArtifactWriter(store::v1::ArtifactRecord record, std::string path);
-  ArtifactWriter(ArtifactWriter&&) = default;
+  ArtifactWriter(ArtifactWriter&&) noexcept = default;
   ~ArtifactWriter();
 
   // Makes `source` itself the artifact's file, by a link, for a disk that has no room for a copy.
