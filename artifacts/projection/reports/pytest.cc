@@ -45,8 +45,9 @@ size_t ReadFailure(Sheet& sheet, size_t title) {
     return title + 1;
   }
 
-  // Tests that fail in one place for one reason are one finding.
-  sheet.Open(Kind::kError, cause, IdentityOf(sheet.text(cause)));
+  // Tests that fail in one place, which the last row names, are one family.
+  sheet.Open(Kind::kError, cause,
+             FamilyOf(sheet.text(cause)) + IdentityOf(sheet.text(captured - 1)));
   sheet.Add(title, 0.8f);
   size_t position = 0;
   float place_weight = 0.9f;
@@ -93,9 +94,8 @@ size_t ReadWarnings(Sheet& sheet, size_t title) {
 void ReadSummaryRow(Sheet& sheet, size_t row) {
   const absl::string_view text = sheet.text(row);
   const size_t dash = text.find(" - ");
-  sheet.Open(
-      Kind::kName, row,
-      dash == absl::string_view::npos ? IdentityOf(text) : IdentityOf(text.substr(dash, 20)));
+  const bool by_reason = dash != absl::string_view::npos && !Has(text.substr(0, dash), "[");
+  sheet.Open(Kind::kName, row, by_reason ? IdentityOf(text.substr(dash, 20)) : FamilyOfTest(text));
 }
 
 }  // namespace

@@ -109,14 +109,14 @@ void WeighReports(const Window& window, std::vector<float>& values) {
   reports::ReadLogLines(sheet);
   const std::vector<float> rows = reports::ValueRows(sheet, window.failed);
 
-  const float structure = job ? 0.05f : 1;
-  const float known = job ? 1 : 0.05f;
-  const float unknown = job ? 1 : 0.3f;
-  uint32_t line = 0;
+  constexpr float kStructureShareInJob = 0.15f;
+  // What is left of the ranker's value elsewhere, where a reader knew the row and where none did.
+  constexpr float kKnownShare = 0.3f;
+  constexpr float kUnknownShare = 0.6f;
   for (size_t row = 0; row < sheet.size(); ++row) {
-    for (; line < sheet[row].line; ++line) values[line] *= known;
-    values[line] = values[line] * (sheet[row].known ? known : unknown) + structure * rows[row];
-    ++line;
+    float& value = values[sheet[row].line];
+    value = job ? value + kStructureShareInJob * rows[row]
+                : value * (sheet[row].known ? kKnownShare : kUnknownShare) + rows[row];
   }
 }
 

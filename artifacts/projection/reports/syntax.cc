@@ -122,6 +122,15 @@ uint64_t FamilyOf(absl::string_view message) {
   return hash;
 }
 
+uint64_t FamilyOfTest(absl::string_view name) {
+  name = name.substr(0, kScanBytes);
+  size_t end = 1;
+  while (end < name.size() && name[end] != '[' && (name[end - 1] != '/' || !IsDigit(name[end]))) {
+    ++end;
+  }
+  return IdentityOf(name.substr(0, end));
+}
+
 uint64_t IdentityOf(absl::string_view text) {
   text = text.substr(0, kScanBytes);
   uint64_t hash = text.size();

@@ -74,6 +74,9 @@ bool IsLibraryCode(absl::string_view text);
 // Equal for messages that start with the same words, numbers and quoted names aside.
 uint64_t FamilyOf(absl::string_view message);
 
+// Equal for the cases of one parametrised test: "name[case]" or "Name/1".
+uint64_t FamilyOfTest(absl::string_view name);
+
 // Equal for equal texts, on every run.
 uint64_t IdentityOf(absl::string_view text);
 

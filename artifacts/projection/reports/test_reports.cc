@@ -8,6 +8,7 @@ namespace perch::reports {
 namespace {
 
 constexpr size_t kMaxFailureRows = 80;
+constexpr size_t kMaxGoOutputRows = 1000;
 
 // pytest's verbose rows end with a percentage.
 absl::string_view WithoutPercentage(absl::string_view text) {
@@ -94,7 +95,8 @@ bool IsFrame(absl::string_view text) {
 
 class TestReader {
  public:
-  explicit TestReader(Sheet& sheet) : sheet_(sheet) {}
+  explicit TestReader(Sheet& sheet)
+      : sheet_(sheet), lookback_(sheet.size() + 16 * kMaxGoOutputRows) {}
 
   void Read() {
     for (size_t row = 0; row < sheet_.size();) row = std::max(row + 1, ReadAt(row));
@@ -120,7 +122,7 @@ class TestReader {
       ReadCtestFailure(row);
     } else if (NamesFailure(text) ||
                (StartsAny(text, "FAIL: ", "ERROR: ") && Starts(sheet_.text(row - 1), "======"))) {
-      sheet_.Open(Kind::kName, row, IdentityOf(text));
+      sheet_.Open(Kind::kName, row, FamilyOfTest(text));
     } else if (StartsFailure(row)) {
       return ReadFailure(row);
     } else if (StartsAny(text, "Failures:", "Failure:", "There was 1 ", "There were ",
@@ -206,7 +208,8 @@ class TestReader {
     absl::string_view name = verdict.substr(10);
     name = name.substr(0, name.find(' '));
     size_t output_end = title;
-    for (size_t row = title; row-- > 0 && row + 4 * kMaxFailureRows > title;) {
+    const size_t limit = title - std::min(title, kMaxGoOutputRows);
+    for (size_t row = title; row-- > limit && lookback_ > 0; --lookback_) {
       const absl::string_view text = sheet_.text(row);
       if (!StartsAny(text, "=== ", "--- ")) continue;
       if (text[0] == '=' && text.substr(text.rfind(' ') + 1) == name) {
@@ -220,13 +223,16 @@ class TestReader {
     return end;
   }
 
-  // Go prints a test's logs and errors alike, and the errors tend to come last.
+  // Go prints a test's logs and errors alike, so only runs of like messages are dropped.
   void AddGoMessages(size_t begin, size_t end) {
-    for (size_t row = end, count = 0; row-- > begin;) {
+    uint64_t later = 0;
+    for (size_t row = end; row-- > begin;) {
       const std::optional<Located> located = ParseLocated(sheet_.text(row));
       if (!located) continue;
-      if (count++ < 2 || HasAny(located->message, "want", "expected", "got ")) {
-        sheet_.Open(Kind::kError, row, FamilyOf(located->message));
+      const uint64_t family = FamilyOf(located->message);
+      if (std::exchange(later, family) != family ||
+          HasAny(located->message, "want", "expected", "got ")) {
+        sheet_.Open(Kind::kError, row, family);
         AddAccount(row + 1, std::min(end, row + kMaxFailureRows));
       }
       end = row;
@@ -258,6 +264,8 @@ class TestReader {
   }
 
   Sheet& sheet_;
+  // How many more rows may be searched for Go tests' output.
+  size_t lookback_;
   // The last row that started or ended a test.
   size_t started_ = 0;
   // A list of failures has begun, so "1) name" starts one.
