@@ -5,6 +5,7 @@ CODEX=@openai/codex@0.177.3
 ALL_AGENTS=(@anthropic-ai/claude-code@2.1.358 "$CODEX" opencode-ai@1.19.5)
 BUF_PACKAGE=@bufbuild/buf@1.76.0
 PYTHON_TOOLS=(ruff==0.17.8 mypy==2.5.0)
+MCP_SDK=mcp==2.4.1
 GRPCURL_CONDA_VERSION=1.9.3
 # Debian 12's Go cannot build 1.9.3. This version names a socket as `-unix PATH`, where 1.9.3
 # needs `unix://PATH`.
@@ -14,6 +15,7 @@ PUEUE_VERSION=4.0.3
 AGENTS_BIN=$PWD/build/agents/node_modules/.bin
 BUF=$PWD/build/tools/node_modules/.bin/buf
 VENV=$PWD/build/tools/venv
+MCP_VENV=$PWD/build/tools/mcp
 GRPCURL=$PWD/build/tools/grpcurl/bin/grpcurl
 PUEUE_BIN=$PWD/build/tools/pueue/bin
 
@@ -37,14 +39,21 @@ need_agents() { need_npm_packages build/agents "$@"; }
 
 need_buf() { need_npm_packages build/tools "$BUF_PACKAGE"; }
 
-need_python_tools() {
-  [[ -f $VENV/pins && $(<"$VENV/pins") == "${PYTHON_TOOLS[*]}" ]] && return
+# need_python_packages VENV NAME==VERSION...
+need_python_packages() {
+  local venv=$1
+  shift
+  [[ -f $venv/pins && $(<"$venv/pins") == "$*" ]] && return
   need_packages python3-venv ca-certificates
-  say "installing with pip into build/tools: ${PYTHON_TOOLS[*]}"
-  /usr/bin/python3 -m venv "$VENV"
-  "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check "${PYTHON_TOOLS[@]}"
-  echo "${PYTHON_TOOLS[*]}" >"$VENV/pins"
+  say "installing with pip into build/tools: $*"
+  /usr/bin/python3 -m venv "$venv"
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+  echo "$*" >"$venv/pins"
 }
+
+need_python_tools() { need_python_packages "$VENV" "${PYTHON_TOOLS[@]}"; }
+
+need_mcp_sdk() { need_python_packages "$MCP_VENV" "$MCP_SDK"; }
 
 need_grpcurl() {
   [[ -x $GRPCURL ]] && return

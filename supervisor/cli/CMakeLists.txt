@@ -1,12 +1,16 @@
 perch_library(perch_cli
   SOURCES arguments.cc cancel_on_interrupt.cc client.cc console.cc daemon_process.cc flags.cc
-          format.cc progress.cc render.cc render_event.cc run_request.cc text_filter.cc values.cc
-          commands/artifacts.cc commands/chats.cc commands/daemon.cc commands/list.cc
-          commands/run.cc commands/sessions.cc
-  DEPENDS perch_agent_events perch_base perch_grpc perch_hash perch_policy Threads::Threads)
+          format.cc progress.cc render.cc render_artifact.cc render_event.cc run_request.cc
+          text_filter.cc values.cc
+          commands/artifacts.cc commands/chats.cc commands/daemon.cc commands/doctor.cc
+          commands/list.cc commands/mcp.cc commands/put.cc commands/retention.cc commands/run.cc
+          commands/sessions.cc
+          mcp/artifact_tools.cc mcp/running_calls.cc mcp/server.cc mcp/session_tools.cc
+  DEPENDS perch_agent_events perch_base perch_excerpt perch_grpc perch_hash perch_policy
+          nlohmann_json::nlohmann_json Threads::Threads)
 perch_precompile(perch_cli)
 target_include_directories(perch_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
-set_source_files_properties(flags.cc PROPERTIES
+set_source_files_properties(flags.cc commands/doctor.cc mcp/server.cc PROPERTIES
   COMPILE_DEFINITIONS PERCH_VERSION="${PROJECT_VERSION}")
 
 add_executable(perch main.cc)

@@ -104,6 +104,19 @@ absl::StatusOr<const Command*> FindSubcommand(const Command& parent, const std::
   return absl::InvalidArgumentError(absl::StrCat("unknown command ", Quoted(name), "; ", advice));
 }
 
+// Rewrites "-iC3" at `index` as "-i" and "-C3", and "-C3" as "-C=3".
+void SplitShortFlags(size_t index, const KnownFlags& known, std::vector<std::string>& words) {
+  const std::string word = words[index];
+  const auto flag = known.find(word.substr(0, 2));
+  if (word.size() <= 2 || word[2] == '=' || word[2] == '-' || flag == known.end()) return;
+  if (!flag->second.empty()) {
+    words[index].insert(2, "=");
+  } else if (known.contains({'-', word[2]})) {
+    words[index] = flag->first;
+    words.insert(words.begin() + static_cast<ptrdiff_t>(index) + 1, "-" + word.substr(2));
+  }
+}
+
 // Turns the flag at `index` and its value back into the one word that they came from.
 void TakeAsPrompt(size_t index, Arguments& arguments) {
   const auto flag = arguments.flags.begin() + static_cast<ptrdiff_t>(index);
@@ -118,8 +131,7 @@ std::string FullName(const std::vector<const Command*>& path) {
                        [](std::string* out, const Command* command) { *out += command->name; });
 }
 
-absl::StatusOr<Arguments> SplitArguments(const Command& root,
-                                         const std::vector<std::string>& words) {
+absl::StatusOr<Arguments> SplitArguments(const Command& root, std::vector<std::string> words) {
   for (const std::string& word : words) {
     PERCH_RETURN_IF_ERROR(CheckText(absl::StrCat("the argument ", Quoted(word)), word));
   }
@@ -136,6 +148,11 @@ absl::StatusOr<Arguments> SplitArguments(const Command& root,
       break;
     }
     if (IsFlag(*word, known)) {
+      if (!arguments.path.back()->takes_prompt) {
+        const ptrdiff_t index = word - words.begin();
+        SplitShortFlags(index, known, words);
+        word = words.begin() + index;
+      }
       const size_t equals = word->find('=');
       const std::string name = word->substr(0, equals);
       const auto flag = known.find(name);
@@ -148,6 +165,8 @@ absl::StatusOr<Arguments> SplitArguments(const Command& root,
           arguments.doubtful_flag = *word;
           if (!CouldBeValue(flag->second, value)) prompt_at = arguments.flags.size() - 2;
         }
+      } else if (flag->second == kOptionalBool) {
+        arguments.flags.emplace_back("true");
       } else if (!flag->second.empty()) {
         if (++word == words.end()) return absl::InvalidArgumentError(name + " needs a value");
         arguments.flags.push_back(*word);

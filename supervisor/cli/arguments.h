@@ -23,11 +23,11 @@ struct Arguments {
 std::string FullName(const std::vector<const Command*>& path);
 
 // A flag is one word that starts with a dash or two and a letter, with or without "=VALUE". A
-// command's flags hold for its subcommands too. "--timeout=5 is ignored", whose value cannot be the
-// flag's, is the prompt if no other is given. INVALID_ARGUMENT names an unknown flag or command,
-// with a known one if that is close, or an argument that is not UTF-8.
-absl::StatusOr<Arguments> SplitArguments(const Command& root,
-                                         const std::vector<std::string>& words);
+// command's flags hold for its subcommands too, and short ones may be joined, as in "-iC3".
+// "--timeout=5 is ignored", whose value cannot be the flag's, is the prompt if no other is given.
+// INVALID_ARGUMENT names an unknown flag or command, with a known one if that is close, or an
+// argument that is not UTF-8.
+absl::StatusOr<Arguments> SplitArguments(const Command& root, std::vector<std::string> words);
 
 // INVALID_ARGUMENT unless the arguments name a command that runs, with operands that it takes.
 absl::Status CheckComplete(const Arguments& arguments);

@@ -68,6 +68,12 @@ class Client::Connection {
     return OpenChannel();
   }
 
+  void Cancel() {
+    const std::lock_guard lock(mutex_);
+    cancelled_ = true;
+    if (current_ != nullptr) current_->TryCancel();
+  }
+
   // Runs `attempt` until it ends in anything but a lost connection.
   absl::Status Retry(const std::function<grpc::Status(grpc::ClientContext&)>& attempt) {
     NoteProgress();
@@ -75,7 +81,9 @@ class Client::Connection {
       PERCH_RETURN_IF_ERROR(Connect());
       grpc::ClientContext context;
       const absl::Time start = absl::Now();
+      PERCH_RETURN_IF_ERROR(SetCurrent(&context));
       const grpc::Status status = attempt(context);
+      PERCH_RETURN_IF_ERROR(SetCurrent(nullptr));
       if (!IsLostConnection(status, context)) return FromGrpc(status);
       channel_.reset();
       reconnected_ = true;
@@ -134,6 +142,40 @@ class Client::Connection {
     return response;
   }
 
+  absl::StatusOr<v1::PutArtifactResponse> Put(v1::PutArtifactRequest piece, const Source& source) {
+    // First, so that input which cannot be read starts no daemon.
+    absl::StatusOr<std::string> data = source();
+    PERCH_RETURN_IF_ERROR(data.status());
+    PERCH_RETURN_IF_ERROR(Connect());
+    grpc::ClientContext context;
+    PERCH_RETURN_IF_ERROR(SetCurrent(&context));
+    v1::PutArtifactResponse response;
+    Artifacts stub(channel_);
+    const auto writer = stub.PutArtifact(&context, &response);
+    while (data.ok()) {
+      const bool last = data->empty();
+      piece.set_data(*std::move(data));
+      data = "";
+      if (!writer->Write(piece) || last) break;
+      piece.Clear();
+      data = source();
+    }
+    if (data.ok()) {
+      writer->WritesDone();
+    } else {
+      context.TryCancel();
+    }
+    const grpc::Status status = writer->Finish();
+    PERCH_RETURN_IF_ERROR(SetCurrent(nullptr));
+    PERCH_RETURN_IF_ERROR(data.status());
+    if (IsLostConnection(status, context)) {
+      return absl::UnavailableError(absl::StrCat(
+          "lost the daemon while storing (", status.error_message(), "); send the input again"));
+    }
+    PERCH_RETURN_IF_ERROR(FromGrpc(status));
+    return response;
+  }
+
   v1::GetStatusResponse PeekAtStatus() {
     if (!OpenChannel().ok()) return {};
     grpc::ClientContext context;
@@ -170,6 +212,13 @@ class Client::Connection {
     return absl::OkStatus();
   }
 
+  // Names the call that Cancel ends, unless Cancel came first.
+  absl::Status SetCurrent(grpc::ClientContext* context) {
+    const std::lock_guard lock(mutex_);
+    current_ = cancelled_ ? nullptr : context;
+    return cancelled_ ? absl::CancelledError("the call was cancelled") : absl::OkStatus();
+  }
+
   void NoteProgress() {
     failures_ = 0;
     progress_time_ = absl::Now();
@@ -182,12 +231,19 @@ class Client::Connection {
   bool reconnected_ = false;
   int failures_ = 0;
   absl::Time progress_time_;
+
+  // Guards the two members below.
+  std::mutex mutex_;
+  grpc::ClientContext* current_ = nullptr;
+  bool cancelled_ = false;
 };
 
 Client::Client(const Home& home) : connection_(std::make_unique<Connection>(home)) {}
 Client::~Client() = default;
 
 absl::Status Client::Connect() { return connection_->Connect(); }
+
+void Client::Cancel() { connection_->Cancel(); }
 
 bool Client::reconnected() const { return connection_->reconnected(); }
 
@@ -228,6 +284,28 @@ absl::StatusOr<v1::SetQueueModeResponse> Client::Call(const v1::SetQueueModeRequ
   return connection_->Call(&Daemon::SetQueueMode, request);
 }
 
+absl::StatusOr<v1::GetArtifactResponse> Client::Call(const v1::GetArtifactRequest& request) {
+  return connection_->Call(&Artifacts::GetArtifact, request);
+}
+
+absl::StatusOr<v1::ProjectArtifactResponse> Client::Call(
+    const v1::ProjectArtifactRequest& request) {
+  return connection_->Call(&Artifacts::ProjectArtifact, request);
+}
+
+absl::StatusOr<v1::PinArtifactResponse> Client::Call(const v1::PinArtifactRequest& request) {
+  return connection_->Call(&Artifacts::PinArtifact, request);
+}
+
+absl::StatusOr<v1::PurgeArtifactsResponse> Client::Call(const v1::PurgeArtifactsRequest& request) {
+  return connection_->Call(&Artifacts::PurgeArtifacts, request);
+}
+
+absl::StatusOr<v1::PutArtifactResponse> Client::Put(v1::PutArtifactRequest header,
+                                                    const Source& source) {
+  return connection_->Put(std::move(header), source);
+}
+
 absl::Status Client::Stream(v1::WatchSessionRequest request,
                             const Receiver<v1::WatchSessionResponse>& receive) {
   const Receiver<v1::WatchSessionResponse> advance = [&](const v1::WatchSessionResponse& step) {
@@ -242,12 +320,36 @@ absl::Status Client::Stream(v1::WatchSessionRequest request,
 absl::Status Client::Stream(v1::ReadArtifactRequest request,
                             const Receiver<v1::ReadArtifactResponse>& receive) {
   const Receiver<v1::ReadArtifactResponse> advance = [&](const v1::ReadArtifactResponse& piece) {
+    if (request.has_lines())
+      request.mutable_bytes()->set_length(piece.end_offset() - piece.offset());
     v1::ByteRange& rest = *request.mutable_bytes();
     rest.set_offset(piece.offset() + piece.data().size());
     if (rest.has_length()) rest.set_length(rest.length() - piece.data().size());
     return receive(piece);
   };
   return connection_->Stream<Artifacts>(&Artifacts::ReadArtifact, request, advance);
+}
+
+absl::Status Client::Stream(const v1::GrepArtifactRequest& request,
+                            const Receiver<v1::GrepArtifactResponse>& receive) {
+  // A search that is repeated starts over, and finds the same lines.
+  uint64_t last_number = 0;
+  const Receiver<v1::GrepArtifactResponse> skip =
+      [&](const v1::GrepArtifactResponse& batch) -> absl::StatusOr<bool> {
+    v1::GrepArtifactResponse fresh;
+    for (const v1::GrepLine& line : batch.lines()) {
+      if (line.number() <= last_number) continue;
+      last_number = line.number();
+      *fresh.add_lines() = line;
+    }
+    return fresh.lines().empty() ? true : receive(fresh);
+  };
+  return connection_->Stream<Artifacts>(&Artifacts::GrepArtifact, request, skip);
+}
+
+absl::Status Client::Stream(const v1::ScrubStoreRequest& request,
+                            const Receiver<v1::ScrubStoreResponse>& receive) {
+  return connection_->Stream<Daemon>(&Daemon::ScrubStore, request, receive);
 }
 
 v1::GetStatusResponse Client::PeekAtStatus() { return connection_->PeekAtStatus(); }

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "base/status.h"
 #include "perch/v1/artifact_service.pb.h"
@@ -14,12 +15,15 @@ namespace perch {
 
 // Connects on first use, starting a daemon if none runs. A call that loses its connection is
 // repeated, and a stream goes on with no gap or repeat. An error of the daemon's own is returned
-// as it is. For one thread at a time.
+// as it is. For one thread at a time, except for Cancel.
 class Client {
  public:
   // Gets each response of a stream, and returns whether it wants more.
   template <typename Response>
   using Receiver = std::function<absl::StatusOr<bool>(const Response&)>;
+
+  // Gives the next piece of some content, and an empty one at its end.
+  using Source = std::function<absl::StatusOr<std::string>()>;
 
   explicit Client(const Home& home);
   ~Client();
@@ -27,6 +31,9 @@ class Client {
   absl::Status Connect();
   // Whether a call had to be repeated.
   bool reconnected() const;
+
+  // Makes the call that is under way, and every later one, return CANCELLED.
+  void Cancel();
 
   // The request must have a key.
   absl::StatusOr<v1::StartSessionResponse> Call(const v1::StartSessionRequest& request);
@@ -39,11 +46,24 @@ class Client {
   absl::StatusOr<v1::CloseChatResponse> Call(const v1::CloseChatRequest& request);
   absl::StatusOr<v1::GetStatusResponse> Call(const v1::GetStatusRequest& request);
   absl::StatusOr<v1::SetQueueModeResponse> Call(const v1::SetQueueModeRequest& request);
+  absl::StatusOr<v1::GetArtifactResponse> Call(const v1::GetArtifactRequest& request);
+  absl::StatusOr<v1::ProjectArtifactResponse> Call(const v1::ProjectArtifactRequest& request);
+  absl::StatusOr<v1::PinArtifactResponse> Call(const v1::PinArtifactRequest& request);
+  absl::StatusOr<v1::PurgeArtifactsResponse> Call(const v1::PurgeArtifactsRequest& request);
+
+  // Sends `header` with all that `source` gives. It is not repeated, since a source cannot be read
+  // twice. If `source` fails, the call is cancelled, so that nothing is stored.
+  absl::StatusOr<v1::PutArtifactResponse> Put(v1::PutArtifactRequest header, const Source& source);
 
   absl::Status Stream(v1::WatchSessionRequest request,
                       const Receiver<v1::WatchSessionResponse>& receive);
   absl::Status Stream(v1::ReadArtifactRequest request,
                       const Receiver<v1::ReadArtifactResponse>& receive);
+  absl::Status Stream(const v1::GrepArtifactRequest& request,
+                      const Receiver<v1::GrepArtifactResponse>& receive);
+  // After a lost connection, a scrub starts over.
+  absl::Status Stream(const v1::ScrubStoreRequest& request,
+                      const Receiver<v1::ScrubStoreResponse>& receive);
 
   // Starts no daemon and is not repeated. Empty if the daemon does not answer soon.
   v1::GetStatusResponse PeekAtStatus();

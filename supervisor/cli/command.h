@@ -19,10 +19,14 @@ struct Context;
 // The value of a flag that may be absent. If the flag is given twice, the last one counts.
 using FlagValue = std::optional<std::string>;
 
+// The value name of a flag that means "true" when it stands alone, and takes a value only after
+// "=".
+inline constexpr char kOptionalBool[] = "[=BOOL]";
+
 struct Flag {
   // "--follow", or "-f,--follow".
   std::string names;
-  // What the help calls its value. Empty for a switch.
+  // What the help calls its value. Empty for a switch. See also kOptionalBool.
   std::string value_name;
   std::string help;
   // Where it is stored. `Command::run` keeps that alive.

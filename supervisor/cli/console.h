@@ -19,6 +19,7 @@ class Console {
   Console(int fd, const Environment& environment);
 
   Style style() const { return style_; }
+  bool is_terminal() const { return terminal_; }
   bool closed() const { return closed_; }
   // The terminal's width. 0 for anything else, or if it is not known.
   size_t columns() const;

@@ -174,12 +174,6 @@ absl::Status StartInTurn(const Home& home) {
   return StartDaemon(home, deadline);
 }
 
-bool RunsInSessionOf(const Home& home) {
-  const std::string id = ValueOf(CurrentEnvironment(), kSessionIdVariable);
-  const bool is_name = !id.empty() && id[0] != '.' && !absl::StrContains(id, '/');
-  return is_name && PathExists(JoinPath(home.sessions(), id));
-}
-
 // A session's keeper kills all that the session started. For a daemon, that would include the
 // keepers of other sessions.
 absl::Status AwaitStartFromOutside(const Home& home) {
@@ -210,8 +204,14 @@ absl::StatusOr<std::optional<pid_t>> FindDaemon(const Home& home) {
   return peer.pid;
 }
 
+std::string EnclosingSession(const Home& home) {
+  const std::string id = ValueOf(CurrentEnvironment(), kSessionIdVariable);
+  const bool is_name = !id.empty() && id[0] != '.' && !absl::StrContains(id, '/');
+  return is_name && PathExists(JoinPath(home.sessions(), id)) ? id : "";
+}
+
 absl::Status EnsureDaemon(const Home& home, absl::Duration patience) {
-  if (RunsInSessionOf(home)) return AwaitStartFromOutside(home);
+  if (!EnclosingSession(home).empty()) return AwaitStartFromOutside(home);
   PERCH_ASSIGN_OR_RETURN(const bool listening, ListensWithin(home, patience));
   return listening ? absl::OkStatus() : WithContext("cannot start the daemon", StartInTurn(home));
 }

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <optional>
+#include <string>
 
 #include "absl/time/time.h"
 #include "base/status.h"
@@ -13,6 +14,9 @@ namespace perch {
 
 // The pid of the daemon that listens in `home`, if one does. 0 if it is in another PID namespace.
 absl::StatusOr<std::optional<pid_t>> FindDaemon(const Home& home);
+
+// The id of the session of `home` that this process runs in. Empty if there is none.
+std::string EnclosingSession(const Home& home);
 
 // Returns once a daemon listens in `home`. Starts one if none has appeared after `patience`. Any
 // number of processes may race here. If the daemon cannot start, the error has its words. Inside

@@ -5,6 +5,7 @@ namespace perch {
 // What `perch` exits with. Scripts rely on these, and docs/cli.md repeats them.
 enum class ExitCode {
   kOk = 0,
+  // Also no match for `grep`, and a fault that `doctor` found.
   kNotSucceeded = 1,
   // INVALID_ARGUMENT, whether the CLI or the daemon found it.
   kUsage = 2,

@@ -20,7 +20,9 @@ class HelpFormatter : public CLI::Formatter {
 
   std::string make_usage(const CLI::App*, std::string) const override { return usage_; }
   std::string make_option_opts(const CLI::Option* option) const override {
-    return option->get_type_size() == 0 ? "" : " " + option->get_type_name();
+    if (option->get_type_size() == 0) return "";
+    const std::string value = option->get_type_name();
+    return value == kOptionalBool ? value : " " + value;
   }
 
  private:

@@ -5,11 +5,12 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/proto_time.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "supervisor/cli/render_artifact.h"
 #include "supervisor/cli/render_event.h"
 
 namespace perch {
@@ -69,15 +70,6 @@ std::string RunTime(const v1::Session& session, absl::Time now) {
   return FormatElapsed(end - FromProto(session.start_time()));
 }
 
-std::string Describe(const google::protobuf::Timestamp& time) {
-  return absl::FormatTime("%Y-%m-%d %H:%M:%S %Z", FromProto(time), absl::LocalTimeZone());
-}
-
-std::string Describe(const v1::ArtifactRef& artifact) {
-  if (artifact.ref().empty()) return "";
-  return absl::StrCat(artifact.ref(), " (", FormatSize(artifact.size()), ")");
-}
-
 // What the budget was charged for an unknown cost is left out, as it would read as money spent.
 std::string CostOf(const v1::Session& session) {
   const v1::Cost& cost = session.cost();
@@ -97,21 +89,33 @@ std::string Describe(const v1::Verification& check) {
   if (!check.passed() && check.has_exit_code()) {
     absl::StrAppend(&text, " with exit code ", check.exit_code());
   }
-  if (check.has_output()) absl::StrAppend(&text, "; output ", Describe(check.output()));
+  if (check.has_output()) absl::StrAppend(&text, "; output ", RenderRef(check.output()));
   return text;
 }
 
-void AddChangedFiles(const v1::Session& session, int limit, Table& table) {
+// The projection lists changed files as far as its budget goes. A short result repeats none of
+// that, and a full one lists them only if the projection lacks some.
+void AddChangedFiles(const v1::Session& session, bool full, Table& table) {
+  const auto& files = session.changed_files();
+  const int64_t count = std::max<int64_t>(session.changed_file_count(), files.size());
+  const std::string& projection = session.projection().text();
+  const auto is_named = [&](const auto& file) {
+    return absl::StrContains(projection, file.path());
+  };
+  if (absl::StrContains(projection, "[changed files]\n") &&
+      (!full || std::all_of(files.begin(), files.end(), is_named))) {
+    return;
+  }
+  const int limit = full ? files.size() : kMaxFilesInResult;
   const int shown = std::min(session.changed_files_size(), limit);
   for (int index = 0; index < shown; ++index) {
     table.AddField(index == 0 ? "changed" : "", RenderFileChange(session.changed_files(index)));
   }
-  const int64_t more =
-      std::max<int64_t>(session.changed_file_count(), session.changed_files_size()) - shown;
+  const int64_t more = count - shown;
   if (more > 0) table.AddField("", absl::StrCat("and ", more, " more"));
 }
 
-void AddResult(const v1::Session& session, int max_files, Table& table) {
+void AddResult(const v1::Session& session, bool full, Table& table) {
   const bool agent_ran = session.spec().has_agent() && session.launched() && HasEnded(session);
   if (session.has_usage() || agent_ran) table.AddField("usage", RenderUsage(session.usage()));
   table.AddField("cost", CostOf(session));
@@ -121,23 +125,23 @@ void AddResult(const v1::Session& session, int max_files, Table& table) {
                                 EnumWords(session.assigned_path()), " is not available"));
   }
   table.AddField("denied", absl::StrJoin(session.denied_tools(), ", "));
-  AddChangedFiles(session, max_files, table);
+  AddChangedFiles(session, full, table);
   if (session.has_verification()) table.AddField("check", Describe(session.verification()));
   const v1::Worktree& worktree = session.worktree();
-  table.AddField("diff", Describe(worktree.diff()));
-  table.AddField("ignored", Describe(worktree.ignored_files()));
+  table.AddField("diff", RenderRef(worktree.diff()));
+  table.AddField("ignored", RenderRef(worktree.ignored_files()));
   table.AddField("commits", worktree.commits_ref());
   table.AddField("worktree", worktree.directory());
   table.AddField("kept", worktree.kept_because());
-  table.AddField("stdout", Describe(session.stdout()));
-  table.AddField("stderr", Describe(session.stderr()));
+  table.AddField("stdout", RenderRef(session.stdout()));
+  table.AddField("stderr", RenderRef(session.stderr()));
 }
 
 void AddRequest(const v1::Session& session, Table& table) {
   const v1::SessionSpec& spec = session.spec();
   table.AddField("key", session.key());
   table.AddField("title", session.title());
-  table.AddField("prompt", Describe(session.prompt()));
+  table.AddField("prompt", RenderRef(session.prompt()));
   table.AddField("agent", spec.agent().name());
   table.AddField("version", session.agent_version());
   table.AddField("model", session.model());
@@ -154,9 +158,9 @@ void AddRequest(const v1::Session& session, Table& table) {
   table.AddField("association", spec.association_id());
   const std::map<std::string, std::string> labels(spec.labels().begin(), spec.labels().end());
   table.AddField("labels", absl::StrJoin(labels, ", ", absl::PairFormatter("=")));
-  if (session.has_create_time()) table.AddField("created", Describe(session.create_time()));
-  if (session.has_start_time()) table.AddField("started", Describe(session.start_time()));
-  if (session.has_end_time()) table.AddField("ended", Describe(session.end_time()));
+  if (session.has_create_time()) table.AddField("created", RenderTime(session.create_time()));
+  if (session.has_start_time()) table.AddField("started", RenderTime(session.start_time()));
+  if (session.has_end_time()) table.AddField("ended", RenderTime(session.end_time()));
 }
 
 std::string Compose(const v1::Session& session, const Table& fields, Style style) {
@@ -209,7 +213,7 @@ std::string RenderState(const v1::Session& session, Style style) {
 std::string RenderResult(const v1::Session& session, Style style) {
   Table fields;
   fields.AddField("session", session.id());
-  AddResult(session, kMaxFilesInResult, fields);
+  AddResult(session, /*full=*/false, fields);
   return Compose(session, fields, style);
 }
 
@@ -217,7 +221,7 @@ std::string RenderDetails(const v1::Session& session, Style style) {
   Table fields;
   fields.AddField("session", session.id());
   AddRequest(session, fields);
-  AddResult(session, session.changed_files_size(), fields);
+  AddResult(session, /*full=*/true, fields);
   return Compose(session, fields, style);
 }
 
@@ -279,6 +283,7 @@ std::string RenderStatus(const v1::GetStatusResponse& status, absl::Time now, St
                    budget.has_limit_usd() ? "limit " + FormatUsd(budget.limit_usd()) : "no limit"));
   table.AddField("containment", EnumWords(status.containment()));
   table.AddField("store", status.store_error().empty() ? "healthy" : status.store_error());
+  if (status.has_store()) table.AddField("stored", RenderStoreUse(status.store()));
   return table.Render(style);
 }
 

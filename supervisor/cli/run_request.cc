@@ -1,6 +1,7 @@
 #include "supervisor/cli/run_request.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <cmath>
 #include <limits>
@@ -140,11 +141,7 @@ absl::Status SetLimits(const RunFlags& flags, v1::SessionSpec& spec) {
     spec.mutable_limits()->set_processes(count);
   }
   if (flags.budget) {
-    PERCH_ASSIGN_OR_RETURN(const auto size, FromFlag("--budget", ParseSize(*flags.budget)));
-    if (size < kMinProjectionBytes || size > kMaxProjectionBytes) {
-      return absl::InvalidArgumentError(absl::StrCat("--budget: must be from ", kMinProjectionBytes,
-                                                     " to ", kMaxProjectionBytes, " bytes"));
-    }
+    PERCH_ASSIGN_OR_RETURN(const uint32_t size, ParseBudget(*flags.budget));
     spec.set_projection_budget_bytes(size);
   }
   return absl::OkStatus();
@@ -196,6 +193,14 @@ absl::StatusOr<v1::SessionSpec> MakeSpec(const RunFlags& flags, const Operands& 
                             ? SetCommand(flags, operands, *spec.mutable_command())
                             : SetAgentTask(flags, operands, input_fd, *spec.mutable_agent()));
   return spec;
+}
+
+v1::Environment CallersEnvironment() {
+  v1::Environment environment = ToRequestEnvironment(CurrentEnvironment());
+  const mode_t mask = umask(0);
+  umask(mask);
+  environment.set_umask(mask);
+  return environment;
 }
 
 v1::Environment ToRequestEnvironment(const Environment& environment) {

@@ -48,6 +48,10 @@ struct RunFlags {
 absl::StatusOr<v1::SessionSpec> MakeSpec(const RunFlags& flags, const Operands& operands,
                                          int input_fd);
 
+// This process's variables and umask. Reading a umask sets it, so call this before any thread
+// starts.
+v1::Environment CallersEnvironment();
+
 // All of `environment`.
 v1::Environment ToRequestEnvironment(const Environment& environment);
 

@@ -1,5 +1,8 @@
 #include "supervisor/cli/values.h"
 
+#include <poll.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -10,6 +13,8 @@
 #include "absl/strings/str_join.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "policy/limits.h"
 #include "supervisor/cli/format.h"
 
 namespace perch {
@@ -53,12 +58,60 @@ absl::StatusOr<std::string> ReadText(absl::string_view what, int fd, size_t max_
   return std::string(StripBom(*bytes));
 }
 
+absl::StatusOr<std::string> ReadPiece(absl::string_view what, int fd, std::string& buffer) {
+  while (true) {
+    const ssize_t count = read(fd, buffer.data(), buffer.size());
+    if (count >= 0) return buffer.substr(0, count);
+    if (errno == EAGAIN) {
+      pollfd readable{.fd = fd, .events = POLLIN};
+      poll(&readable, 1, -1);
+    } else if (errno != EINTR) {
+      return absl::InvalidArgumentError(ErrnoError(what).message());
+    }
+  }
+}
+
 absl::StatusOr<int64_t> ParseInteger(absl::string_view flag, absl::string_view text, int64_t min,
                                      int64_t max) {
   int64_t number = 0;
   if (absl::SimpleAtoi(text, &number) && number >= min && number <= max) return number;
   return absl::InvalidArgumentError(
       absl::StrCat(flag, ": ", Quoted(text), " is not a whole number from ", min, " to ", max));
+}
+
+absl::StatusOr<bool> ParseBool(absl::string_view flag, absl::string_view text) {
+  bool value = false;
+  if (absl::SimpleAtob(text, &value)) return value;
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, ": ", Quoted(text), " is not true or false"));
+}
+
+absl::StatusOr<uint32_t> ParseBudget(absl::string_view text) {
+  const absl::StatusOr<uint64_t> size = ParseSize(text);
+  if (size.ok() && *size >= 1 && *size <= kMaxProjectionBytes) return static_cast<uint32_t>(*size);
+  return absl::InvalidArgumentError(absl::StrCat(
+      "--budget: ", Quoted(text), " is not a size from 1 to ", kMaxProjectionBytes, " bytes"));
+}
+
+absl::StatusOr<v1::LineRange> ParseLineRange(absl::string_view text) {
+  const size_t dash = text.find('-');
+  const absl::string_view end = dash == absl::string_view::npos ? text : text.substr(dash + 1);
+  int64_t first = 0;
+  int64_t last = std::numeric_limits<int64_t>::max();
+  std::string fault;
+  if (!ParseOffset(text.substr(0, dash), &first) || (!end.empty() && !ParseOffset(end, &last))) {
+    fault = "is not a range such as 10-20, 10- or 10";
+  } else if (first == 0) {
+    fault = "starts at 0, and lines are counted from 1";
+  } else if (last < first) {
+    fault = "ends before it starts";
+  } else {
+    v1::LineRange range;
+    range.set_first(first);
+    if (!end.empty()) range.set_last(last);
+    return range;
+  }
+  return absl::InvalidArgumentError(absl::StrCat("--lines: ", Quoted(text), " ", fault));
 }
 
 absl::StatusOr<v1::ByteRange> ParseByteRange(absl::string_view text) {
@@ -78,6 +131,17 @@ absl::StatusOr<v1::ByteRange> ParseByteRange(absl::string_view text) {
   range.set_offset(first);
   if (!open_ended) range.set_length(static_cast<uint64_t>(last - first) + 1);
   return range;
+}
+
+absl::Status SetRange(const FlagValue& bytes, const FlagValue& lines,
+                      v1::ReadArtifactRequest& request) {
+  if (bytes && lines) return absl::InvalidArgumentError("give bytes or lines, not both");
+  if (bytes) {
+    PERCH_ASSIGN_OR_RETURN(*request.mutable_bytes(), ParseByteRange(*bytes));
+  } else if (lines) {
+    PERCH_ASSIGN_OR_RETURN(*request.mutable_lines(), ParseLineRange(*lines));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::map<std::string, std::string>> ParseLabels(

@@ -11,9 +11,17 @@ Command ShowCommand();
 Command WaitCommand();
 Command LogsCommand();
 Command CancelCommand();
+Command PutCommand();
 Command CatCommand();
+Command GrepCommand();
+Command ProjectCommand();
+Command StatCommand();
+Command KeepCommand();
+Command PurgeCommand();
 Command ChatCommand();
 Command StatusCommand();
+Command DoctorCommand();
+Command McpCommand();
 Command QueueCommand();
 Command StopCommand();
 

@@ -64,7 +64,7 @@ absl::StatusOr<ExitCode> Stop(Context& context) {
 Command StatusCommand() {
   return {
       .name = "status",
-      .summary = "Print the daemon's queue, budget and health",
+      .summary = "Print the daemon's queue, budget and store",
       .examples = {"perch status", "perch status --tenant ci --json"},
       .run = ShowStatus,
   };

@@ -1,5 +1,4 @@
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <memory>
@@ -68,18 +67,10 @@ bool StdinHasData() {
   return isatty(STDIN_FILENO) == 0 && ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes != 0;
 }
 
-// Reading it means setting it, so call this before any thread starts.
-mode_t CurrentUmask() {
-  const mode_t mask = umask(0);
-  umask(mask);
-  return mask;
-}
-
 absl::StatusOr<ExitCode> Run(const RunFlags& flags, Context& context) {
   auto request = context.NewRequest<v1::StartSessionRequest>();
   PERCH_ASSIGN_OR_RETURN(*request.mutable_spec(), MakeSpec(flags, context.operands, STDIN_FILENO));
-  *request.mutable_environment() = ToRequestEnvironment(CurrentEnvironment());
-  request.mutable_environment()->set_umask(CurrentUmask());
+  *request.mutable_environment() = CallersEnvironment();
   request.set_key(flags.key ? *flags.key : RandomId());
 
   // Up to here nothing was sent, so a signal may simply end the process.

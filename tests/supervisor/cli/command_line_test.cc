@@ -111,6 +111,39 @@ TEST_F(CommandLineTest, HelpNeedsNoOperands) {
   EXPECT_THAT(line.text, HasSubstr("perch run hello"));
 }
 
+TEST(FlagFormsTest, AnOptionalBoolTakesAValueOnlyAfterAnEqualsSign) {
+  FlagValue failed;
+  const Command root = {.max_operands = 1, .flags = {{"--failed", kOptionalBool, "", &failed}}};
+
+  EXPECT_THAT(ParseCommandLine(root, {"--failed", "false"})->operands.words, ElementsAre("false"));
+  EXPECT_EQ(failed, "true");
+  ASSERT_TRUE(ParseCommandLine(root, {"--failed=false"}).ok());
+  EXPECT_EQ(failed, "false");
+  EXPECT_THAT(ParseCommandLine(root, {"--help"})->text, HasSubstr("--failed[=BOOL]"));
+}
+
+TEST(FlagFormsTest, ShortFlagsMayBeJoinedWithEachOtherAndAValue) {
+  bool ignore_case = false;
+  FlagValue lines;
+  const Command root = {.max_operands = 1,
+                        .flags = {{"-i", "", "", &ignore_case}, {"-C", "N", "", &lines}}};
+
+  EXPECT_THAT(ParseCommandLine(root, {"-iC12", "--", "-C3"})->operands.words, ElementsAre("-C3"));
+  EXPECT_TRUE(ignore_case);
+  EXPECT_EQ(lines, "12");
+  EXPECT_FALSE(ParseCommandLine(root, {"-ix"}).ok());
+}
+
+TEST(LineRangeTest, IsARangeAnOpenEndOrOneLine) {
+  EXPECT_EQ(ParseLineRange("3-9")->first(), 3);
+  EXPECT_EQ(ParseLineRange("3-9")->last(), 9);
+  EXPECT_FALSE(ParseLineRange("3-")->has_last());
+  EXPECT_EQ(ParseLineRange("3")->last(), 3);
+  for (const char* text : {"", "-", "0", "0-4", "-5", "9-3", "a", "1-2-3"}) {
+    EXPECT_TRUE(absl::IsInvalidArgument(ParseLineRange(text).status())) << text;
+  }
+}
+
 TEST(ByteRangeTest, IncludesBothEnds) {
   EXPECT_EQ(ParseByteRange("0-0")->length(), 1);
   EXPECT_EQ(ParseByteRange("10-19")->offset(), 10);

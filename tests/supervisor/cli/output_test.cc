@@ -154,6 +154,18 @@ TEST(RenderTest, NoFieldOfASessionCanControlTheTerminal) {
   EXPECT_THAT(text, Not(testing::ContainsRegex("[\x1b\a\r]")));
 }
 
+TEST(RenderTest, ChangedFilesAreListedOnce) {
+  v1::Session session;
+  session.add_changed_files()->set_path("first.txt");
+  session.add_changed_files()->set_path("second.txt");
+  EXPECT_THAT(RenderResult(session, {}), HasSubstr("second.txt"));
+
+  session.mutable_projection()->set_text("[changed files]\nM first.txt\n[… 1 more]\n");
+  const std::string result = RenderResult(session, {});
+  EXPECT_EQ(result.find("first.txt"), result.rfind("first.txt"));
+  EXPECT_THAT(RenderDetails(session, {}), HasSubstr("second.txt"));
+}
+
 TEST(RenderTest, AnAgentsTextCannotPassForAnotherEvent) {
   v1::Event event;
   event.mutable_message()->set_text("ok\x1b[2J\nerror  fake\n");
