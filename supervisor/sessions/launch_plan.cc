@@ -103,6 +103,8 @@ class Planner {
       environment_ = ForCommand(ApplyVariables(variables, std::move(base)));
     }
     environment_["PWD"] = directory_;
+    // So that a perch command inside the session finds it.
+    environment_["PERCH_TENANT"] = session_.tenant();
     if (!record_.has_worktree()) return;
     // A caller inside a git hook has these, and they would lead out of the worktree.
     for (const char* name : {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"})

@@ -147,3 +147,8 @@ def test_a_config_that_changed_under_the_daemon_is_pointed_out(perch):
     perch.configure({"budget": {"daily": 1}})
     assert "budget.daily_usd" in perch.json("status")["warnings"][0]
     assert outcome(perch.sh("true"))[0] == "SUCCEEDED"
+
+
+def test_a_session_is_told_its_id_and_its_tenant(perch):
+    session = perch.sh("echo $PERCH_SESSION_ID $PERCH_TENANT", "--tenant", "ci")
+    assert session["projection"]["text"] == f"{session['id']} ci\n"
