@@ -3,11 +3,16 @@ project(perch VERSION 0.1.0 LANGUAGES C CXX)
 
 option(PERCH_BUILD_TESTS "Offer the target `tests`" ON)
 option(PERCH_WERROR "Treat compiler warnings as errors" OFF)
+option(PERCH_FUZZ "Instrument for libFuzzer and offer the programs of tests/fuzz; needs Clang" OFF)
 set(PERCH_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
+
+if(PERCH_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 
 add_subdirectory(base)
 add_subdirectory(proto)
@@ -21,4 +26,5 @@ add_subdirectory(tools/ranker EXCLUDE_FROM_ALL)
 if(PERCH_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests EXCLUDE_FROM_ALL)
+  add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
 endif()
