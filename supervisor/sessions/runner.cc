@@ -149,7 +149,7 @@ absl::Status SessionRunner::TryInspect() {
                         "perch-keeper keeps exiting before the launch: see the daemon's log"};
       break;
   }
-  Finish(std::move(ending));
+  Finish(ending);
   return absl::OkStatus();
 }
 
@@ -293,7 +293,7 @@ void SessionRunner::Launch() {
       });
 }
 
-void SessionRunner::Finish(Ending ending) {
+void SessionRunner::Finish(const Ending& ending) {
   InBackground(
       services_.results,
       [&services = services_, record = record_, ending] {

@@ -52,7 +52,7 @@ class SessionRunner : public std::enable_shared_from_this<SessionRunner> {
   void OnReport(const keeper::v1::Report& report);
   void OnLinkClosed();
   void Launch();
-  void Finish(Ending ending);
+  void Finish(const Ending& ending);
   void CommitResult(const std::shared_ptr<const Result>& result);
 
   // Runs `work` on `pool`, then `done` on the loop, and takes no step in between.
