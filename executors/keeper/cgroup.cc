@@ -45,7 +45,7 @@ std::string OwnCgroup() {
   return "";
 }
 
-absl::StatusOr<bool> PrepareCgroupParent(const std::string& parent) {
+absl::StatusOr<bool> PrepareCgroupParent(const std::string& parent, const std::string& probe_name) {
   if (!IsCgroup(parent)) {
     return absl::FailedPreconditionError(absl::StrCat(parent, " is not a cgroup v2 directory"));
   }
@@ -53,7 +53,7 @@ absl::StatusOr<bool> PrepareCgroupParent(const std::string& parent) {
   // `parent` itself.
   WriteControlFile(JoinPath(parent, "cgroup.subtree_control"), "+memory +pids");
 
-  const std::string path = JoinPath(parent, absl::StrCat("perch-probe-", getpid()));
+  const std::string path = JoinPath(parent, probe_name);
   const Cgroup probe(path);
   PERCH_RETURN_IF_ERROR(probe.Create().status());
   const bool can_kill = PathExists(JoinPath(path, "cgroup.kill"));

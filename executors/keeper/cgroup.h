@@ -13,8 +13,9 @@ namespace perch {
 std::string OwnCgroup();
 
 // Readies `parent` to hold sessions, and tells whether the kernel will enforce their limits there.
-// Fails if this process cannot make cgroups in it that can be killed.
-absl::StatusOr<bool> PrepareCgroupParent(const std::string& parent);
+// Fails if this process cannot make cgroups in it that can be killed. It tries one called
+// `probe_name`, which replaces any that a killed daemon left.
+absl::StatusOr<bool> PrepareCgroupParent(const std::string& parent, const std::string& probe_name);
 
 class Cgroup {
  public:

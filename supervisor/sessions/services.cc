@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "artifacts/caveman/caveman_compressor.h"
 #include "base/process.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "executors/keeper/cgroup.h"
@@ -49,7 +50,8 @@ absl::Status Services::FindContainment() {
   const std::string& setting = config.limits.cgroup;
   if (setting == "off") return absl::OkStatus();
   const std::string parent = setting == "auto" ? OwnCgroup() : setting;
-  const absl::StatusOr<bool> has_limits = PrepareCgroupParent(parent);
+  const absl::StatusOr<bool> has_limits =
+      PrepareCgroupParent(parent, "perch-probe-" + Sha256Hex(home.directory).substr(0, 16));
   if (!has_limits.ok()) {
     return setting == "auto" ? absl::OkStatus() : WithContext("limits.cgroup", has_limits.status());
   }
