@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import hashlib
 import os
 import signal
 import time
@@ -150,11 +151,11 @@ class Node:
             self.daemon.wait(DEADLINE)
 
     def cgroups(self, session_ids):
-        """The cgroups that exist of these sessions, and of the daemons' probes."""
+        """The cgroups that exist of these sessions, and of the daemons' probe."""
         lines = Path("/proc/self/cgroup").read_text().splitlines()
         own = next((line[4:] for line in lines if line.startswith("0::")), "")
         names = {f"perch-{session_id}" for session_id in session_ids}
-        names |= {f"perch-probe-{life.pid}" for life in self.lives}
+        names.add("perch-probe-" + hashlib.sha256(bytes(self.perch.home)).hexdigest()[:16])
         parents = [Path(mount, own) for mount in ("/sys/fs/cgroup", "/sys/fs/cgroup/unified")]
         return [path for parent in parents for path in parent.glob("perch-*") if path.name in names]
 
