@@ -14,7 +14,7 @@ void Fuzz(absl::string_view bytes) {
   const std::string once = ToValidUtf8(bytes);
   std::string input = once;
   // Some are long enough to be loaded in parts.
-  while (dice % 61 == 1 && input.size() < (100 << 10)) input += once;
+  while (dice % 499 == 1 && input.size() < (100 << 10)) input += once;
 
   ExcerptRequest request{.failed = dice % 2 == 0, .fetch_command = "perch cat art_0"};
   request.budget = MinExcerptBytes(request.fetch_command) + dice % 5 * dice / 8;

@@ -54,7 +54,8 @@ absl::string_view WithoutTimestamp(absl::string_view text) {
     if (kShape[at] == '0' ? !absl::ascii_isdigit(text[at]) : text[at] != kShape[at]) return text;
   }
   while (at < text.size() && (text[at] == '.' || absl::ascii_isdigit(text[at]))) ++at;
-  if (at == text.size() || text[at++] != 'Z') return text;
+  if (at == text.size() || text[at] != 'Z') return text;
+  ++at;
   if (at == text.size()) return text.substr(at);
   return text[at] == ' ' ? text.substr(at + 1) : text;
 }
