@@ -26,8 +26,8 @@ struct Line {
 };
 
 struct Window {
-  // At most kWindowBytes. It ends at the end of a line, unless one line is longer than that, and then
-  // at the end of a character.
+  // At most kWindowBytes. It ends at the end of a line, unless one line is longer than that, and
+  // then at the end of a character.
   absl::string_view raw;
   // They cover `raw`.
   std::vector<Line> lines;

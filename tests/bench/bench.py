@@ -1,4 +1,4 @@
-"""Measures perch beside its floors and peers: bench.py [NAME...]. docs/figures.md has the method."""
+"""Measures perch beside its floors and peers: bench.py [NAME...]. See docs/figures.md."""
 
 import sys
 import tempfile

@@ -37,7 +37,7 @@ def cpu_seconds(pid):
 
 
 def pueue_milliseconds(perch, rounds):
-    """From pueue's own record of enqueueing to its record of the end, so its client costs nothing."""
+    """Between pueue's own records of enqueueing and of the end, so its client costs nothing."""
     directory = Path(os.environ["PERCH_BENCH_PUEUE"])
     env = {**perch.env, "XDG_RUNTIME_DIR": str(perch.root / "tmp")}
 

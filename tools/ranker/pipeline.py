@@ -48,7 +48,8 @@ class Pipeline:
         )
 
     def excerpt(self, case: Case, budget: int) -> str:
-        command = [self._driver, "--budget", str(budget), f"--failed={str(case.failed).lower()}"]
+        failed = str(case.failed).lower()
+        command = [str(self._driver), "--budget", str(budget), f"--failed={failed}"]
         output = subprocess.check_output(command, input=case.text.encode())
         if len(output) > budget:
             raise ValueError(f"{case.name}: {len(output)} bytes exceed the budget of {budget}")

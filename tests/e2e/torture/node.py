@@ -1,8 +1,8 @@
 """One home's daemon and processes, and a record of the harm that was done to them."""
 
 import contextlib
-import math
 import hashlib
+import math
 import os
 import signal
 import time
