@@ -75,7 +75,8 @@ void Scheduler::Remove(const Ticket& ticket) {
   if (ran.agent) --running_by_agent_[*ran.agent];
   edited_checkouts_.erase(ran.id);
   const NamePair account(ran.tenant, ran.budget_day);
-  if ((reserved_[account] -= ran.reservation_micros) == 0) reserved_.erase(account);
+  reserved_[account] -= ran.reservation_micros;
+  if (reserved_[account] == 0) reserved_.erase(account);
 }
 
 Scheduler::Plan Scheduler::Admit(const store::v1::QueueRecord& queue, absl::Time now) {
