@@ -109,9 +109,8 @@ class DiffProjector final : public Projector {
       } else if (StartsWithAny(
                      line, {"new file", "deleted file", "rename from", "old mode", "new mode"})) {
         values_[i] = 0.1F;
-      } else if (absl::StartsWith(line, "Subject:")) {
-        values_[i] = 1;
-      } else if (absl::StartsWith(line, "    ") && message_lines_++ == 0) {
+      } else if (absl::StartsWith(line, "Subject:") ||
+                 (absl::StartsWith(line, "    ") && message_lines_++ == 0)) {
         values_[i] = 1;
       } else if (absl::StrContains(line, " changed, ")) {
         values_[i] = 0.7F;
@@ -189,8 +188,9 @@ class DiffProjector final : public Projector {
 
 std::unique_ptr<Projector> RecogniseDiff(const Specimen& specimen) {
   const absl::string_view first = specimen.lines[0];
+  const bool is_stat = first[0] == ' ' && absl::StrContains(first, " | ");
   if (!IsFileHeader(first) && !IsCommitHeader(first) && !absl::StartsWith(first, "--- ") &&
-      !(first[0] == ' ' && absl::StrContains(first, " | "))) {
+      !is_stat) {
     return nullptr;
   }
   const size_t others = std::ranges::count_if(specimen.lines, [](absl::string_view line) {

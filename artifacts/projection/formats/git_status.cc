@@ -74,7 +74,8 @@ std::unique_ptr<Projector> RecogniseGitStatus(const Specimen& specimen) {
                                                 "interactive rebase in", "rebase in progress"});
   const bool is_short = others == (absl::StartsWith(lines[0], "## ") ? 1U : 0U) &&
                         lines.size() > 8 && !ShortState(lines[1]).empty();
-  if (specimen.looks_like_log || !(is_short || (is_long && others <= 30))) return nullptr;
+  const bool is_status = is_short || (is_long && others <= 30);
+  if (specimen.looks_like_log || !is_status) return nullptr;
   return std::make_unique<GitStatusProjector>();
 }
 

@@ -81,8 +81,8 @@ JsonToken JsonScanner::ReadString(size_t begin, size_t text_begin) {
   size_t next = position_;
   while (next < size && (bytes[next] == ' ' || bytes[next] == '\x1b')) {
     if (bytes[next++] == ' ') continue;
-    while (next < size && !IsLetter(bytes[next++])) {
-    }
+    while (next < size && !IsLetter(bytes[next])) ++next;
+    if (next < size) ++next;
   }
   return {next < size && bytes[next] == ':' ? Type::kKey : Type::kString, begin, position_,
           absl::string_view(bytes + text_begin, at - text_begin)};

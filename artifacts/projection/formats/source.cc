@@ -126,7 +126,8 @@ std::unique_ptr<Projector> RecogniseSource(const Specimen& specimen) {
   // Code may quote a log in its tests, but then it starts as code does.
   const bool starts_as_code =
       is_script || IsImport(first) || StartsWithAny(first, {"//", "/*", "\"\"\"", "package "});
-  if (specimen.looks_like_log && !(starts_as_code && other * 2 <= code)) return nullptr;
+  const bool plainly_code = starts_as_code && other * 2 <= code;
+  if (specimen.looks_like_log && !plainly_code) return nullptr;
   return std::make_unique<SourceProjector>();
 }
 

@@ -50,12 +50,13 @@ Head ReadHead(absl::string_view text) {
   }
   const size_t limit = std::min(text.size(), kHeadBytes);
   int words = 0;
-  for (size_t i = 0; i < limit && !(head.kind && words >= kWords); ++i) {
+  for (size_t i = 0; i < limit && (!head.kind || words < kWords); ++i) {
     if (!IsWordByte(text[i])) continue;
     const size_t begin = i;
     const char before = i == 0 ? ' ' : text[i - 1];
     while (i < limit && IsWordByte(text[i])) ++i;
-    if (!head.kind && (head.kind = LevelAt(text.substr(begin), before))) {
+    if (const auto level = head.kind ? std::nullopt : LevelAt(text.substr(begin), before)) {
+      head.kind = level;
       head.message = begin;
       words = 0;
     }

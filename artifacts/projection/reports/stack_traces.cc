@@ -38,7 +38,7 @@ size_t ReadPython(Sheet& sheet, size_t first) {
   size_t message = first + 1;
   const size_t indent = PythonIndent(sheet[first]);
   while (message < sheet.size() && PythonIndent(sheet[message]) >= indent &&
-         !(sheet[message].after_blank && !IsPythonFrame(sheet.text(message)))) {
+         (!sheet[message].after_blank || IsPythonFrame(sheet.text(message)))) {
     ++message;
   }
   sheet.Open(Kind::kError, message);
@@ -80,7 +80,8 @@ bool NamesException(absl::string_view text) {
 size_t ReadAtFrames(Sheet& sheet, size_t first) {
   // A message may have several lines.
   size_t message = first - 1;
-  for (size_t row = first; row-- > 0 && row + 12 > first && !sheet[row].known;) {
+  for (size_t row = first; row-- > 0;) {
+    if (row + 12 <= first || sheet[row].known) break;
     if (NamesException(sheet.text(row)) && sheet[row].indent < sheet[first].indent) {
       message = row;
       break;
@@ -184,7 +185,8 @@ size_t ReadNumberedFrames(Sheet& sheet, size_t first) {
   size_t row = first;
   do {
     sheet.Add(row, Has(sheet.text(row), " in _start") ? 0 : weigher.Next(sheet.text(row)));
-  } while (IsNumberedFrame(sheet.text(++row)) && !Starts(sheet.text(row), "#0 "));
+    ++row;
+  } while (IsNumberedFrame(sheet.text(row)) && !Starts(sheet.text(row), "#0 "));
   return row;
 }
 

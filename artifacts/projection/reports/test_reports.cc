@@ -251,7 +251,8 @@ class TestReader {
       }
     }
     float weight = 0.8f;
-    for (size_t row = end; row-- > 0 && !sheet_[row].known && weight > 0.1f; weight *= 0.6f) {
+    for (size_t row = end; row-- > 0; weight *= 0.6f) {
+      if (sheet_[row].known || weight <= 0.1f) break;
       sheet_.Add(row, weight);
     }
     started_ = verdict;

@@ -50,8 +50,8 @@ size_t ReadBuildTool(Sheet& sheet, size_t row) {
   if (Starts(text, "* What went wrong:")) {
     size_t next = row + 1;
     sheet.Open(Kind::kError, next);
-    while (++next < std::min(sheet.size(), row + kMaxDetailRows) &&
-           !Starts(sheet.text(next), "* ")) {
+    const size_t end = std::min(sheet.size(), row + kMaxDetailRows);
+    for (++next; next < end && !Starts(sheet.text(next), "* "); ++next) {
       sheet.Add(next, 0.6f);
     }
     return next;
