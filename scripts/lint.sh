@@ -33,6 +33,19 @@ run_clang_tidy() {
     --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 }
 
+# Two types of one name link without complaint, and then share each other's inline functions.
+check_type_names() {
+  # shellcheck disable=SC2016
+  with_files '*.h' -- awk '
+    $1 == "namespace" { scope = $2 }
+    /^(class|struct) [A-Za-z0-9]+ .*[{]/ {
+      name = scope "::" $2
+      if (name in seen) { print name " is in both " seen[name] " and " FILENAME; clash = 1 }
+      seen[name] = FILENAME
+    }
+    END { exit clash }'
+}
+
 # check NAME COMMAND...
 # Notes a failure and goes on, so that one run shows every problem.
 check() {
@@ -45,6 +58,7 @@ lint() {
   need_formatters
   need_packages clang-tidy-19 shellcheck
   check clang-format with_files '*.cc' '*.h' -- clang-format-19 --dry-run --Werror
+  check type-names check_type_names
   check buf-lint run_buf lint
   check buf-format run_buf format --diff --exit-code
   check ruff-check "$VENV/bin/ruff" check --quiet

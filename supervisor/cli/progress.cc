@@ -8,7 +8,7 @@
 
 namespace perch {
 
-void Progress::Show(const v1::Session& session) {
+void ProgressView::Show(const v1::Session& session) {
   if (HasEnded(session)) return;
   std::string state = RenderState(session, console_.style());
   if (state == last_state_) return;
@@ -16,7 +16,7 @@ void Progress::Show(const v1::Session& session) {
   last_state_ = std::move(state);
 }
 
-void Progress::Show(const v1::Event& event) {
+void ProgressView::Show(const v1::Event& event) {
   if (event.has_output()) {
     TextFilter& filter = event.output().stream() == v1::OUTPUT_STREAM_STDERR ? stderr_ : stdout_;
     console_.Write(filter.Push(event.output().data())).IgnoreError();
@@ -27,7 +27,7 @@ void Progress::Show(const v1::Event& event) {
   if (!line.empty()) console_.Line(line);
 }
 
-void Progress::Finish() {
+void ProgressView::Finish() {
   console_.Write(stdout_.Finish() + stderr_.Finish()).IgnoreError();
   console_.EndLine();
 }

@@ -11,9 +11,9 @@ namespace perch {
 
 // Shows a running session as text: a line for each state and event, and the executor's output.
 // It is an aside, so a failure to write is ignored.
-class Progress {
+class ProgressView {
  public:
-  explicit Progress(Console& console) : console_(console) {}
+  explicit ProgressView(Console& console) : console_(console) {}
 
   // A terminal state is left to the result.
   void Show(const v1::Session& session);

@@ -20,7 +20,7 @@ namespace {
 
 // Shows progress until the session has ended, and returns it.
 absl::StatusOr<v1::Session> Follow(Context& context, v1::Session session) {
-  Progress progress(context.err);
+  ProgressView progress(context.err);
   progress.Show(session);
   auto request = context.NewRequest<v1::WatchSessionRequest>();
   request.set_id(session.id());
