@@ -21,12 +21,20 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
  private:
   void OnReadDone(bool ok) override {
     services_.results.Post([this, ok] {
-      const absl::Status status = ok ? Take() : Complete();
+      const absl::Status status = Step(ok);
       if (ok && status.ok()) return StartRead(&piece_);
-      if (writer_ && !committed_) services_.artifacts.Discard(writer_->ref());
-      writer_.reset();
       Finish(ToGrpc(context_, status));
     });
+  }
+
+  absl::Status Step(bool has_piece) {
+    // Steps never overlap, but what orders them is inside gRPC, where no sanitizer sees it.
+    const std::lock_guard lock(mutex_);
+    absl::Status status = has_piece ? Take() : Complete();
+    if (has_piece && status.ok()) return status;
+    if (writer_ && !committed_) services_.artifacts.Discard(writer_->ref());
+    writer_.reset();
+    return status;
   }
 
   void OnDone() override {
@@ -91,6 +99,7 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
   grpc::CallbackServerContext& context_;
   Services& services_;
   v1::PutArtifactResponse& response_;
+  std::mutex mutex_;
   v1::PutArtifactRequest piece_;
   std::string tenant_;
   std::optional<uint64_t> declared_size_;
