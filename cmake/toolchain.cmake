@@ -21,6 +21,8 @@ endif()
 if(PERCH_SANITIZE)
   add_compile_options(-fsanitize=${PERCH_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${PERCH_SANITIZE})
+  # With this macro Protobuf's headers lay a map field out differently from Debian's library.
+  add_compile_options(-U__SANITIZE_THREAD__)
 endif()
 
 find_program(CCACHE_PROGRAM ccache)
