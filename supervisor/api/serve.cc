@@ -6,6 +6,7 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -103,6 +104,8 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
 absl::Status Serve(const Home& home) {
   const sigset_t stop_signals = BlockStopSignals();
   RaiseDescriptorLimit();
+  // Otherwise each of dozens of threads keeps the large buffers that it once used.
+  mallopt(M_ARENA_MAX, 2);
   PERCH_ASSIGN_OR_RETURN(Config config, LoadConfig(home.config_file));
   PERCH_ASSIGN_OR_RETURN(const UniqueFd lock, LockHome(home));
   PERCH_ASSIGN_OR_RETURN(const UniqueFd home_fd, OpenDirectory(home.directory));
