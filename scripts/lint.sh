@@ -25,9 +25,11 @@ need_formatters() {
 run_buf() { (cd proto && "$BUF" "$@"); }
 
 run_clang_tidy() {
-  # Clang cannot read gcc's precompiled headers, so it gets the commands without them.
+  # Clang cannot read gcc's precompiled headers, so it gets the commands without them. The compiler's
+  # warnings are gcc's to judge.
   mkdir -p build/tidy
-  sed -E 's/ -Winvalid-pch//; s/ -include (\\"[^"]*cmake_pch\.hxx\\"|[^ ]*cmake_pch\.hxx)//' \
+  sed -E -e 's/ -Werror//; s/ -Winvalid-pch//' \
+    -e 's/ -include (\\"[^"]*cmake_pch\.hxx\\"|[^ ]*cmake_pch\.hxx)//' \
     build/compile_commands.json >build/tidy/compile_commands.json
   with_files '*.cc' -- -n 1 -P 2 clang-tidy-19 -p build/tidy --quiet \
     --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
