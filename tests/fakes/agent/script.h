@@ -1,4 +1,4 @@
-// The fake agent's script. docs/testing.md describes each step.
+// The fake agent's script. docs/fakes.md describes each step.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The fake provider's script. docs/testing.md describes each field.
+// The fake provider's script. docs/fakes.md describes each field.
 #pragma once
 
 #include <cstdint>
