@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "base/environment.h"
 #include "base/files.h"
+#include "policy/built_in_pins.h"
 #include "policy/config_table.h"
 #include "policy/tenant.h"
 
@@ -74,6 +75,7 @@ void ReadLimits(ConfigTable& table, LimitsConfig& limits) {
   table.Size("memory", limits.memory);
   table.Count("processes", 0, limits.processes);
   table.Size("output", limits.output);
+  limits.spend_usd = table.Amount("spend_usd").value_or(0);
   table.Text("cgroup", limits.cgroup);
   if (absl::StartsWith(limits.cgroup, "/")) return;
   absl::AsciiStrToLower(&limits.cgroup);
@@ -91,25 +93,56 @@ void ReadStore(ConfigTable& table, StoreConfig& store) {
   table.Size("quota", store.quota);
 }
 
-void ReadCaveman(ConfigTable& table, const std::string& path, ProjectionConfig& projection) {
-  table.Text("mcp_binary", projection.caveman_mcp_binary);
-  projection.caveman_mcp_binary = ResolveProgram(projection.caveman_mcp_binary, path);
-  if (table.Has("mcp_binary") && !absl::StartsWith(projection.caveman_mcp_binary, "/")) {
-    table.Reject("mcp_binary", "must be a path, since a pin is for one file");
+// Reads the keys "`prefix`binary" and "`prefix`sha256".
+void ReadPin(ConfigTable& table, const std::string& prefix, const std::string& path, Pin& pin) {
+  const std::string binary = prefix + "binary";
+  table.Text(binary, pin.binary);
+  pin.binary = ResolveProgram(pin.binary, path);
+  if (table.Has(binary) && !absl::StartsWith(pin.binary, "/")) {
+    table.Reject(binary, "must be a path, since a pin is for one file");
   }
-  std::string& digest = projection.caveman_mcp_sha256;
-  table.Text("mcp_sha256", digest);
-  absl::AsciiStrToLower(&digest);
-  if (table.Has("mcp_binary") &&
-      (digest.size() != 64 || !std::ranges::all_of(digest, absl::ascii_isxdigit))) {
-    table.Reject("mcp_sha256", "must be the 64 hex digits that sha256sum gives for mcp_binary");
+  const std::string digest = prefix + "sha256";
+  table.Text(digest, pin.sha256);
+  absl::AsciiStrToLower(&pin.sha256);
+  if (table.Has(digest) &&
+      (pin.sha256.size() != 64 || !std::ranges::all_of(pin.sha256, absl::ascii_isxdigit))) {
+    table.Reject(digest, "must be 64 hex digits, as `perch pin` shows them");
   }
 }
 
-void ReadProjection(ConfigTable& table, ProjectionConfig& projection) {
+void ReadProxy(ConfigTable& table, const std::string& path, ProxyConfig& proxy) {
+  ReadPin(table, "", path, proxy.program);
+  table.Flag("expose_retrieval", proxy.expose_retrieval);
+  for (const auto& [key, timeout] : {std::pair("start_timeout", &proxy.start_timeout),
+                                     std::pair("hang_timeout", &proxy.hang_timeout)}) {
+    table.Duration(key, *timeout);
+    if (*timeout == absl::ZeroDuration()) table.Reject(key, "must be above zero");
+  }
+}
+
+void ReadPaths(ConfigTable& table, const std::string& path, PathsConfig& paths) {
+  if (const auto index = table.Choice("default", {"direct", "headroom", "caveman"})) {
+    paths.default_path = static_cast<v1::Path>(v1::PATH_DIRECT + *index);
+  }
+  table.TextList("exact_tools", paths.exact_tools);
+  table.Flag("allow_one_sided", paths.allow_one_sided);
+  table.Table("caveman", [&](ConfigTable& keys) {
+    ReadProxy(keys, path, paths.caveman);
+    ReadPin(keys, "mcp_", path, paths.caveman_mcp);
+    if (paths.caveman.expose_retrieval && paths.caveman_mcp.binary.empty()) {
+      keys.Reject("expose_retrieval", "needs mcp_binary, which holds Caveman's retrieval tool");
+    }
+  });
+  table.Table("headroom", [&](ConfigTable& keys) {
+    ReadProxy(keys, path, paths.headroom);
+    if (keys.Choice("mode", {"cache", "token"}) == 1) paths.headroom_mode = "token";
+  });
+}
+
+void ReadProjection(ConfigTable& table, const PathsConfig& paths, ProjectionConfig& projection) {
   projection.use_caveman = table.Choice("projector", {"native", "caveman"}) == 1;
-  if (projection.use_caveman && projection.caveman_mcp_binary.empty()) {
-    table.Reject("projector", "needs mcp_binary and mcp_sha256 under [paths.caveman]");
+  if (projection.use_caveman && paths.caveman_mcp.binary.empty()) {
+    table.Reject("projector", "needs mcp_binary under [paths.caveman]");
   }
   table.Duration("timeout", projection.timeout);
   if (projection.timeout == absl::ZeroDuration()) table.Reject("timeout", "must be above zero");
@@ -153,12 +186,7 @@ void ReadRoot(ConfigTable& root, const std::string& path, Config& config) {
       table.Table(provider, [&](ConfigTable& keys) { ReadProvider(keys, provider, config); });
     }
   });
-  root.Table("paths", [&](ConfigTable& table) {
-    if (const auto index = table.Choice("default", {"direct", "headroom", "caveman"})) {
-      config.default_path = static_cast<v1::Path>(v1::PATH_DIRECT + *index);
-    }
-    table.Table("caveman", [&](ConfigTable& keys) { ReadCaveman(keys, path, config.projection); });
-  });
+  root.Table("paths", [&](ConfigTable& table) { ReadPaths(table, path, config.paths); });
   root.Table("queue", [&](ConfigTable& table) { ReadQueue(table, config.queue); });
   root.Table("limits", [&](ConfigTable& table) { ReadLimits(table, config.limits); });
   root.Table("budget", [&](ConfigTable& table) {
@@ -170,7 +198,8 @@ void ReadRoot(ConfigTable& root, const std::string& path, Config& config) {
   });
   root.Table("tenants", [&](ConfigTable& table) { ReadTenants(table, config); });
   root.Table("store", [&](ConfigTable& table) { ReadStore(table, config.store); });
-  root.Table("projection", [&](ConfigTable& table) { ReadProjection(table, config.projection); });
+  root.Table("projection",
+             [&](ConfigTable& table) { ReadProjection(table, config.paths, config.projection); });
   root.Table("prices", [&](ConfigTable& table) { ReadPrices(table, config.prices); });
   root.Table("chats",
              [&](ConfigTable& table) { table.Duration("idle_timeout", config.chat_idle_timeout); });
@@ -192,6 +221,8 @@ uint64_t StoreConfig::QuotaOf(const std::string& tenant) const {
 
 Config::Config() {
   for (const std::string& name : AgentNames()) agents[*FindAgent(name)].binary = name;
+  paths.caveman.program.sha256 = kCavemanProxySha256;
+  paths.caveman_mcp.sha256 = kCavemanMcpSha256;
 }
 
 absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& path) {

@@ -41,6 +41,7 @@ struct LimitsConfig {
   uint64_t memory = 0;
   uint32_t processes = 0;
   uint64_t output = uint64_t{4} << 30;
+  double spend_usd = 0;
   // "auto", "off" or a cgroup v2 directory.
   std::string cgroup = "auto";
 };
@@ -70,8 +71,37 @@ struct StoreConfig {
 struct ProjectionConfig {
   bool use_caveman = false;
   absl::Duration timeout = absl::Seconds(10);
-  std::string caveman_mcp_binary;
-  std::string caveman_mcp_sha256;
+};
+
+// A program that may run only if it has this digest.
+struct Pin {
+  // An absolute path. Empty if the program is not configured.
+  std::string binary;
+  // In lower-case hex. Empty if there is neither a configured nor a built-in one.
+  std::string sha256;
+};
+
+struct ProxyConfig {
+  Pin program;
+  bool expose_retrieval = false;
+  absl::Duration start_timeout;
+  absl::Duration hang_timeout;
+};
+
+struct PathsConfig {
+  // `path` is Headroom or Caveman.
+  const ProxyConfig& Of(v1::Path path) const {
+    return path == v1::PATH_CAVEMAN ? caveman : headroom;
+  }
+
+  v1::Path default_path = v1::PATH_DIRECT;
+  std::vector<std::string> exact_tools;
+  bool allow_one_sided = false;
+  ProxyConfig caveman{.start_timeout = absl::Seconds(10), .hang_timeout = absl::Seconds(30)};
+  Pin caveman_mcp;
+  // It compiles its bytecode at the first start, and gives itself 30 seconds to compress.
+  ProxyConfig headroom{.start_timeout = absl::Seconds(90), .hang_timeout = absl::Seconds(60)};
+  std::string headroom_mode = "cache";
 };
 
 struct Config {
@@ -81,7 +111,7 @@ struct Config {
   // Has every agent.
   std::map<Agent, AgentConfig> agents;
   std::map<std::string, std::string> provider_urls;
-  v1::Path default_path = v1::PATH_DIRECT;
+  PathsConfig paths;
   QueueConfig queue;
   LimitsConfig limits;
   BudgetConfig budget;

@@ -156,6 +156,13 @@ std::optional<size_t> ConfigTable::Choice(const std::string& key,
   return std::nullopt;
 }
 
+void ConfigTable::Flag(const std::string& key, bool& target) {
+  const toml::node* node = state_.Find(key);
+  if (node == nullptr) return;
+  if (!node->is_boolean()) return Reject(key, "must be true or false, without quotes");
+  target = node->as_boolean()->get();
+}
+
 void ConfigTable::Count(const std::string& key, uint32_t least, uint32_t& target) {
   const toml::node* node = state_.Find(key);
   if (node == nullptr) return;

@@ -30,6 +30,7 @@ class ConfigTable {
   void TextList(const std::string& key, std::vector<std::string>& target);
   // The index of the value among `choices`, ignoring case.
   std::optional<size_t> Choice(const std::string& key, const std::vector<std::string>& choices);
+  void Flag(const std::string& key, bool& target);
   void Count(const std::string& key, uint32_t least, uint32_t& target);
   // A number from 0 to a billion.
   std::optional<double> Amount(const std::string& key);

@@ -25,6 +25,10 @@ struct Home {
   std::string artifacts() const { return JoinPath(directory, "artifacts"); }
   // For files that no daemon needs from the one before it.
   std::string scratch() const { return JoinPath(directory, "scratch"); }
+  // What proxies keep for a session or a chat.
+  std::string leases() const { return JoinPath(directory, "leases"); }
+  // What makes a pinned virtual environment quick to check and to start. It can be deleted.
+  std::string pin_cache() const { return JoinPath(directory, "pin-cache"); }
   std::string worktrees() const { return JoinPath(directory, "worktrees"); }
 
   std::string directory;

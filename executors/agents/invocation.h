@@ -2,15 +2,27 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/environment.h"
 #include "base/status.h"
+#include "executors/agents/model_route.h"
 #include "perch/v1/spec.pb.h"
 #include "policy/agent.h"
 
 namespace perch {
+
+// A session's gateway, as its agent is to use it.
+struct GatewayAccess {
+  // Stands for the provider, without "/v1". It is on 127.0.0.1.
+  std::string url;
+  // What the agent would do without it.
+  ModelRoute route;
+  // Set if the gateway offers tools, as the MCP server "perch". The token is in the environment.
+  std::string mcp_url;
+};
 
 struct InvocationContext {
   // Where the agent works.
@@ -23,6 +35,8 @@ struct InvocationContext {
   std::map<std::string, std::string> provider_urls;
   // What the agent would otherwise start with, already scrubbed.
   Environment environment;
+  // Takes the place of `provider_urls`.
+  std::optional<GatewayAccess> gateway;
 };
 
 struct Invocation {

@@ -63,7 +63,7 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
   session.set_state(v1::SESSION_STATE_QUEUED);
   session.set_title(TitleOf(spec));
   session.set_model(spec.agent().model());
-  const PathChoice path = ChoosePath(spec.path(), config.default_path);
+  const PathChoice path = ChoosePath(spec.path(), config.paths.default_path);
   session.set_assigned_path(path.assigned);
   session.set_path(path.actual);
   session.set_path_reason(path.reason);

@@ -36,9 +36,9 @@ absl::StatusOr<std::unique_ptr<Services>> Services::Open(const Home& home, Confi
   if (const ProjectionConfig& projection = services->config.projection; projection.use_caveman) {
     PERCH_RETURN_IF_ERROR(RemoveTree(home.scratch()));
     PERCH_RETURN_IF_ERROR(MakeDirectory(home.scratch()));
+    const Pin& helper = services->config.paths.caveman_mcp;
     services->compressor =
-        MakeCavemanCompressor({projection.caveman_mcp_binary, projection.caveman_mcp_sha256,
-                               projection.timeout, home.scratch()});
+        MakeCavemanCompressor({helper.binary, helper.sha256, projection.timeout, home.scratch()});
   }
   PERCH_ASSIGN_OR_RETURN(const std::string own_path, OwnProgramPath());
   PERCH_ASSIGN_OR_RETURN(services->keeper_program,

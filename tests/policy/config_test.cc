@@ -20,7 +20,7 @@ TEST(ConfigTest, ReadsUnitsAndChoicesInAnyCase) {
     limits = {memory = "2gib", output = 4096, agent_timeout = 90, linger = "1.5s"}
   )");
   EXPECT_EQ(config.default_agent, Agent::kCodex);
-  EXPECT_EQ(config.default_path, v1::PATH_CAVEMAN);
+  EXPECT_EQ(config.paths.default_path, v1::PATH_CAVEMAN);
   EXPECT_EQ(config.limits.memory, uint64_t{2} << 30);
   EXPECT_EQ(config.limits.output, 4096);
   EXPECT_EQ(config.limits.agent_timeout, absl::Seconds(90));

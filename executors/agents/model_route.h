@@ -1,0 +1,46 @@
+// Where an executor's model traffic goes if perch leaves it alone. This reads the agents' settings,
+// changes none, and opens no store of credentials.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "perch/v1/spec.pb.h"
+#include "policy/agent.h"
+
+namespace perch {
+
+struct ModelRoute {
+  // Whose API the traffic speaks: "anthropic" or "openai". Empty if perch cannot redirect it.
+  std::string api;
+  // Then why not, in words.
+  std::string obstacle;
+  // The URL that stands for "/v1", without a final slash. Empty for the provider's own.
+  std::string api_url;
+  // `api_url` is from the user's settings or variables, and not from perch's config.
+  bool url_is_users = false;
+  // The user's own entry in Codex's `model_providers`, if that is what is in use.
+  std::string codex_provider;
+  // Set if `api_url` plainly leads to a compression proxy: says which, and what names it.
+  std::string proxy_in_use;
+  // A sentence for each sign of a compression proxy, or of its hooks. None quotes a credential.
+  std::vector<std::string> warnings;
+};
+
+// `provider_urls` are perch's own, without "/v1", and beat the user's.
+ModelRoute FindAgentRoute(Agent agent, const v1::AgentTask& task, const std::string& directory,
+                          const Environment& environment,
+                          const std::map<std::string, std::string>& provider_urls);
+
+// For a plain command, by its ANTHROPIC_BASE_URL or OPENAI_BASE_URL. `api` names which.
+ModelRoute FindCommandRoute(const std::string& api, const Environment& environment,
+                            const std::map<std::string, std::string>& provider_urls);
+
+// Whether the agent would authenticate with a ChatGPT login, by its own report. It may run
+// `program`, and so block.
+bool UsesChatGptLogin(Agent agent, const std::string& program, const ModelRoute& route,
+                      const Environment& environment);
+
+}  // namespace perch
