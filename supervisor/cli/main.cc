@@ -43,7 +43,8 @@ absl::StatusOr<ExitCode> Dispatch(const std::vector<std::string>& words,
                       LogsCommand(),  CancelCommand(),  PutCommand(),    CatCommand(),
                       GrepCommand(),  ProjectCommand(), StatCommand(),   KeepCommand(),
                       PurgeCommand(), ChatCommand(),    StatusCommand(), DoctorCommand(),
-                      QueueCommand(), McpCommand(),     ServeCommand(),  StopCommand()},
+                      PinCommand(),   QueueCommand(),   McpCommand(),    ServeCommand(),
+                      StopCommand()},
   };
   PERCH_ASSIGN_OR_RETURN(const CommandLine line, ParseCommandLine(root, words));
   if (line.command == nullptr) {

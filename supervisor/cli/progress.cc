@@ -5,8 +5,17 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "supervisor/cli/render.h"
+#include "supervisor/cli/render_traffic.h"
 
 namespace perch {
+
+void WarningView::Show(const std::string& warning) {
+  if (shown_.insert(warning).second) console_.Note("warning: " + warning);
+}
+
+void WarningView::Show(const v1::Session& session) {
+  for (const std::string& warning : WarningsOf(session)) Show(warning);
+}
 
 void ProgressView::Show(const v1::Session& session) {
   if (HasEnded(session)) return;

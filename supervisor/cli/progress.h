@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "perch/v1/session_service.pb.h"
@@ -8,6 +9,20 @@
 #include "supervisor/cli/text_filter.h"
 
 namespace perch {
+
+// Says each warning once, however often it is seen.
+class WarningView {
+ public:
+  explicit WarningView(Console& console) : console_(console) {}
+
+  void Show(const std::string& warning);
+  // The session's own, and its fallback to Direct.
+  void Show(const v1::Session& session);
+
+ private:
+  Console& console_;
+  std::set<std::string> shown_;
+};
 
 // Shows a running session as text: a line for each state and event, and the executor's output.
 // It is an aside, so a failure to write is ignored.

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "supervisor/cli/render_artifact.h"
 #include "supervisor/cli/render_event.h"
+#include "supervisor/cli/render_traffic.h"
 
 namespace perch {
 namespace {
@@ -115,15 +116,33 @@ void AddChangedFiles(const v1::Session& session, bool full, Table& table) {
   if (more > 0) table.AddField("", absl::StrCat("and ", more, " more"));
 }
 
+// A short result leaves the warnings, and a fallback's cause, to stderr.
+void AddRoute(const v1::Session& session, bool full, Table& table) {
+  const std::string fallback = RenderFallback(session);
+  const bool refused = session.exit_reason() == v1::EXIT_REASON_PATH_UNAVAILABLE;
+  if (!fallback.empty()) {
+    table.AddField("path", fallback);
+  } else if ((full || refused) && session.path() != v1::PATH_UNSPECIFIED) {
+    table.AddField("path", absl::StrCat(EnumWords(session.path()), " (",
+                                        EnumWords(session.path_reason()), ")"));
+  }
+  if (full ||
+      (fallback.empty() && !absl::StrContains(session.exit_detail(), session.path_detail()))) {
+    table.AddField("because", MaskedText(session.path_detail()));
+  }
+  if (full) {
+    for (const std::string& warning : session.warnings()) {
+      table.AddField("warning", MaskedText(warning));
+    }
+  }
+  AddTraffic(session, table);
+}
+
 void AddResult(const v1::Session& session, bool full, Table& table) {
   const bool agent_ran = session.spec().has_agent() && session.launched() && HasEnded(session);
   if (session.has_usage() || agent_ran) table.AddField("usage", RenderUsage(session.usage()));
   table.AddField("cost", CostOf(session));
-  if (session.path_reason() == v1::PATH_REASON_PROXY_UNAVAILABLE) {
-    table.AddField("fallback",
-                   absl::StrCat("ran ", EnumWords(session.path()), ", since ",
-                                EnumWords(session.assigned_path()), " is not available"));
-  }
+  AddRoute(session, full, table);
   table.AddField("denied", absl::StrJoin(session.denied_tools(), ", "));
   AddChangedFiles(session, full, table);
   if (session.has_verification()) table.AddField("check", Describe(session.verification()));
@@ -148,10 +167,6 @@ void AddRequest(const v1::Session& session, Table& table) {
   table.AddField("directory", spec.workspace().directory());
   table.AddField("worktree of", spec.workspace().worktree_of());
   table.AddField("base commit", session.worktree().base_commit());
-  if (session.path() != v1::PATH_UNSPECIFIED) {
-    table.AddField("path", absl::StrCat(EnumWords(session.path()), " (",
-                                        EnumWords(session.path_reason()), ")"));
-  }
   table.AddField("verify", spec.verify());
   table.AddField("chat", spec.chat());
   table.AddField("parent", spec.parent_id());
@@ -223,6 +238,17 @@ std::string RenderDetails(const v1::Session& session, Style style) {
   AddRequest(session, fields);
   AddResult(session, /*full=*/true, fields);
   return Compose(session, fields, style);
+}
+
+std::string RenderWireSummary(const v1::Session& session, Style style) {
+  Table fields;
+  fields.AddField("session", session.id());
+  fields.AddField("detail", MaskedText(session.exit_detail()));
+  AddRoute(session, /*full=*/true, fields);
+  fields.AddField("pin", session.traffic().proxy_sha256());
+  if (session.has_traffic()) fields.AddField("usage", RenderUsage(session.usage()));
+  fields.AddField("rewrites", RenderRef(session.traffic().rewrites()));
+  return absl::StrCat(RenderState(session, style), "\n", fields.Render(style));
 }
 
 std::string RenderSessions(const v1::ListSessionsResponse& list, absl::Time now, Style style,

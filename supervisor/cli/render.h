@@ -18,6 +18,8 @@ std::string RenderState(const v1::Session& session, Style style);
 std::string RenderResult(const v1::Session& session, Style style);
 // The result, and what was asked for and when.
 std::string RenderDetails(const v1::Session& session, Style style);
+// The state, the path and the traffic.
+std::string RenderWireSummary(const v1::Session& session, Style style);
 
 // Titles are cut so that rows fit `max_width`, unless that is 0.
 std::string RenderSessions(const v1::ListSessionsResponse& list, absl::Time now, Style style,

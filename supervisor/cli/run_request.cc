@@ -38,6 +38,14 @@ absl::StatusOr<T> AboveZero(absl::string_view flag, absl::StatusOr<T> value) {
   return FromFlag(flag, std::move(value));
 }
 
+absl::StatusOr<double> ParseUsd(const std::string& text) {
+  double usd = 0;
+  if (absl::SimpleAtod(absl::StripPrefix(text, "$"), &usd) && std::isfinite(usd) && usd >= 0) {
+    return usd;
+  }
+  return absl::InvalidArgumentError(Quoted(text) + " is not an amount of dollars such as 2.50");
+}
+
 // An unset shell variable must not quietly drop a key, a check or a conversation.
 absl::Status CheckNotEmpty(const RunFlags& flags) {
   for (const auto& [name, value] : {std::pair{"--key", &flags.key},
@@ -140,6 +148,10 @@ absl::Status SetLimits(const RunFlags& flags, v1::SessionSpec& spec) {
                            ParseInteger("--max-processes", *flags.max_processes, 1, kMaxInt32));
     spec.mutable_limits()->set_processes(count);
   }
+  if (flags.max_spend) {
+    PERCH_ASSIGN_OR_RETURN(const double usd, AboveZero("--max-spend", ParseUsd(*flags.max_spend)));
+    spec.mutable_limits()->set_spend_usd(usd);
+  }
   if (flags.budget) {
     PERCH_ASSIGN_OR_RETURN(const uint32_t size, ParseBudget(*flags.budget));
     spec.set_projection_budget_bytes(size);
@@ -154,12 +166,7 @@ absl::Status SetAdmission(const RunFlags& flags, v1::SessionSpec& spec) {
     spec.set_priority(priority);
   }
   if (flags.reserve) {
-    double usd = 0;
-    if (!absl::SimpleAtod(absl::StripPrefix(*flags.reserve, "$"), &usd) || !std::isfinite(usd) ||
-        usd < 0) {
-      return absl::InvalidArgumentError(absl::StrCat("--reserve: ", Quoted(*flags.reserve),
-                                                     " is not an amount of dollars such as 2.50"));
-    }
+    PERCH_ASSIGN_OR_RETURN(const double usd, FromFlag("--reserve", ParseUsd(*flags.reserve)));
     spec.set_reserve_usd(usd);
   }
   return absl::OkStatus();
@@ -179,6 +186,7 @@ absl::StatusOr<v1::SessionSpec> MakeSpec(const RunFlags& flags, const Operands& 
     PERCH_ASSIGN_OR_RETURN(const int path, ParseEnum("--path", *flags.path, v1::Path_descriptor()));
     spec.set_path(static_cast<v1::Path>(path));
   }
+  spec.set_forbid_fallback(flags.no_fallback);
   PERCH_ASSIGN_OR_RETURN(const auto labels, ParseLabels(flags.labels));
   spec.mutable_labels()->insert(labels.begin(), labels.end());
   spec.set_verify(flags.verify.value_or(""));

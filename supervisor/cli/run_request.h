@@ -25,6 +25,7 @@ struct RunFlags {
   bool shared = false;
   FlagValue verify;
   FlagValue path;
+  bool no_fallback = false;
   FlagValue budget;
 
   std::vector<std::string> labels;
@@ -38,6 +39,7 @@ struct RunFlags {
   FlagValue max_memory;
   FlagValue max_processes;
   FlagValue max_output;
+  FlagValue max_spend;
 
   bool detach = false;
   bool quiet = false;

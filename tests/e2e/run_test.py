@@ -135,6 +135,9 @@ def test_a_proxy_that_is_not_there_gives_way_to_direct_and_says_so(perch):
     session = perch.sh("true", "--path", "caveman")
     assert (session["assigned_path"], session["path"]) == ("PATH_CAVEMAN", "PATH_DIRECT")
     assert session["path_reason"] == "PATH_REASON_PROXY_UNAVAILABLE"
+    for command in (["run", "--path", "caveman", "--", "true"], ["wait", session["id"]]):
+        assert perch.call(*command).stderr.count(b"fell back to direct instead of caveman") == 1
+    assert b"had no gateway" in perch.ok("show", session["id"], "--wire")
 
 
 @every_agent

@@ -21,6 +21,7 @@ Command PurgeCommand();
 Command ChatCommand();
 Command StatusCommand();
 Command DoctorCommand();
+Command PinCommand();
 Command McpCommand();
 Command QueueCommand();
 Command StopCommand();

@@ -11,6 +11,7 @@
 #include "policy/config.h"
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/context.h"
+#include "supervisor/cli/pins.h"
 #include "supervisor/cli/render_artifact.h"
 
 namespace perch {
@@ -41,6 +42,32 @@ Findings CheckConfig(const Subject& subject) {
   if (loaded.ok())
     return {{"config", PathExists(path) ? path : "the defaults; there is no " + path}};
   return {{"config", std::string(loaded.message()), "correct " + path}};
+}
+
+Finding FindingOn(const PinCheck& check) {
+  const std::string subject = absl::StrCat(check.name, ": ", check.pin.binary);
+  const std::string command = absl::StrCat("`perch pin ", check.name);
+  if (check.matches()) return {"pin", subject + " matches"};
+  if (!check.error.empty()) {
+    return {"pin", absl::StrCat(check.name, ": ", check.error),
+            absl::StrCat("correct that, or name another program with ", command, " BINARY`")};
+  }
+  return {
+      "pin",
+      absl::StrCat(subject, " has SHA-256 ", check.found, ", but ",
+                   check.pin.sha256.empty() ? "there is no pin" : "the pin is ", check.pin.sha256),
+      absl::StrCat("if you trust this program, run ", command, "`")};
+}
+
+Findings CheckPins(const Subject& subject) {
+  const absl::StatusOr<Config> config = LoadConfig(subject.context.home.config_file);
+  if (!config.ok()) return {};
+  Findings findings;
+  for (const PinSlot& slot : kPinSlots) {
+    const PinCheck check = CheckPin(slot, *config, subject.context.home);
+    if (check.is_configured()) findings.push_back(FindingOn(check));
+  }
+  return findings;
 }
 
 Findings CheckDaemon(const Subject& subject) {
@@ -111,8 +138,8 @@ Findings CheckArtifacts(const Subject& subject) {
   return findings;
 }
 
-constexpr Findings (*kChecks[])(const Subject&) = {CheckConfig, CheckDaemon, CheckStore, CheckQuota,
-                                                   CheckArtifacts};
+constexpr Findings (*kChecks[])(const Subject&) = {CheckConfig, CheckPins,  CheckDaemon,
+                                                   CheckStore,  CheckQuota, CheckArtifacts};
 
 std::string Render(const Findings& findings, Style style) {
   Table table;
@@ -157,7 +184,7 @@ Command DoctorCommand() {
   const auto scrub = std::make_shared<bool>();
   return {
       .name = "doctor",
-      .summary = "Check the config, the daemon and the store, and say how to fix each fault",
+      .summary = "Check the config, pins, daemon and store, and say how to fix each fault",
       .flags = {{"--scrub", "", "Also read every artifact and check its digest", scrub.get()}},
       .examples = {"perch doctor", "perch doctor --scrub"},
       .run = [scrub](Context& context) { return Doctor(*scrub, context); },

@@ -19,7 +19,7 @@ namespace perch {
 namespace {
 
 // Shows progress until the session has ended, and returns it.
-absl::StatusOr<v1::Session> Follow(Context& context, v1::Session session) {
+absl::StatusOr<v1::Session> Follow(Context& context, v1::Session session, WarningView& warnings) {
   ProgressView progress(context.err);
   progress.Show(session);
   auto request = context.NewRequest<v1::WatchSessionRequest>();
@@ -28,6 +28,7 @@ absl::StatusOr<v1::Session> Follow(Context& context, v1::Session session) {
       context.client.Stream(request, [&](const v1::WatchSessionResponse& step) {
         if (step.has_session()) {
           session = step.session();
+          warnings.Show(session);
           progress.Show(session);
         } else {
           progress.Show(step.event());
@@ -80,7 +81,9 @@ absl::StatusOr<ExitCode> Run(const RunFlags& flags, Context& context) {
   PERCH_ASSIGN_OR_RETURN(const auto started, context.client.Call(request));
   v1::Session session = started.session();
   interrupts.SetSession(session.id());
-  context.err.Warn(started.warnings());
+  WarningView warnings(context.err);
+  for (const std::string& warning : started.warnings()) warnings.Show(warning);
+  warnings.Show(session);
   // This late, a writer that started together with us has had time to write.
   if (StdinHasData()) {
     context.err.Note(request.spec().has_command() ? "warning: stdin is not passed to the command; "
@@ -99,9 +102,10 @@ absl::StatusOr<ExitCode> Run(const RunFlags& flags, Context& context) {
   const bool detach = flags.detach && !interrupts.interrupted();
   if (!detach && !HasEnded(session)) {
     const absl::StatusOr<v1::Session> ended =
-        flags.quiet ? AwaitEnd(context, session.id()) : Follow(context, session);
+        flags.quiet ? AwaitEnd(context, session.id()) : Follow(context, session, warnings);
     PERCH_RETURN_IF_ERROR(WithContext("session " + session.id(), ended.status()));
     session = *ended;
+    warnings.Show(session);
     if (!flags.quiet && !context.json && context.out.SharesTerminalWith(context.err)) {
       DropWhatProgressShowed(session);
     }
@@ -130,6 +134,7 @@ std::vector<Flag> FlagsOf(RunFlags& run) {
       {"--shared", "", "Edit the checkout even while another agent does", &run.shared},
       {"--verify", "CMD", "A shell command that must pass afterwards", &run.verify},
       {"--path", "PATH", "direct, headroom, caveman or auto", &run.path},
+      {"--no-fallback", "", "If the proxy cannot be used, do not run direct", &run.no_fallback},
       {"--budget", "BYTES", "The most bytes of projection (default: 4096)", &run.budget},
       {"--label", "NAME=VALUE", "A label for `perch ls`; repeatable", &run.labels},
       {"--association", "ID", "Your own id for the job, for `perch ls`", &run.association},
@@ -141,6 +146,7 @@ std::vector<Flag> FlagsOf(RunFlags& run) {
       {"--max-memory", "SIZE", "End it above this much memory, such as 2GiB", &run.max_memory},
       {"--max-processes", "N", "End it above this many processes and threads", &run.max_processes},
       {"--max-output", "SIZE", "End it above this much output", &run.max_output},
+      {"--max-spend", "USD", "End it once the provider has billed this much", &run.max_spend},
       {"--detach", "", "Print the session's id and return at once", &run.detach},
       {"-q,--quiet", "", "Show no progress", &run.quiet},
   };

@@ -6,8 +6,11 @@
 #include "base/proto_time.h"
 #include "base/units.h"
 #include "supervisor/cli/commands/commands.h"
+#include "supervisor/cli/progress.h"
 #include "supervisor/cli/render.h"
 #include "supervisor/cli/render_event.h"
+#include "supervisor/cli/render_traffic.h"
+#include "supervisor/cli/wire_view.h"
 
 namespace perch {
 namespace {
@@ -19,6 +22,7 @@ struct SessionFlags {
   bool follow = false;
   bool raw = false;
   bool detach = false;
+  bool wire = false;
 };
 
 Flag KeyFlag(SessionFlags& flags) {
@@ -45,9 +49,25 @@ absl::StatusOr<std::string> SessionId(const FlagValue& key, Context& context) {
   return response.session().id();
 }
 
+absl::StatusOr<ExitCode> ShowWire(const v1::Session& session, Context& context) {
+  const ArtifactSource read = [&context](const std::string& ref, const PieceReceiver& receive) {
+    auto request = context.NewRequest<v1::ReadArtifactRequest>();
+    request.set_ref(ref);
+    return context.client.Stream(
+        request, [&](const v1::ReadArtifactResponse& piece) { return receive(piece.data()); });
+  };
+  PERCH_RETURN_IF_ERROR(context.json ? WriteWireJson(session, read, context.out)
+                                     : WriteWireText(session, read, context.out));
+  if (const std::string why = WhyNoTraffic(session); context.json && !why.empty()) {
+    context.err.Note(why);
+  }
+  return ExitCode::kOk;
+}
+
 absl::StatusOr<ExitCode> Show(const SessionFlags& flags, Context& context) {
   PERCH_ASSIGN_OR_RETURN(const auto request, NameSession(flags.key, context));
   PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Call(request));
+  if (flags.wire) return ShowWire(response.session(), context);
   return context.Print(response.session(), RenderDetails(response.session(), context.out.style()));
 }
 
@@ -60,6 +80,7 @@ absl::StatusOr<ExitCode> Wait(const SessionFlags& flags, Context& context) {
   }
   PERCH_ASSIGN_OR_RETURN(*request.mutable_id(), SessionId(flags.key, context));
   PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Call(request));
+  WarningView(context.err).Show(response.session());
   return PrintOutcome(context, response.session());
 }
 
@@ -125,8 +146,10 @@ Command ShowCommand() {
       .summary = "Print a session as it is now",
       .usage = "(ID | --key KEY)",
       .max_operands = 1,
-      .flags = {KeyFlag(*flags)},
-      .examples = {"perch show 4k7q", "perch show --key fix-42 --json"},
+      .flags = {KeyFlag(*flags),
+                {"--wire", "", "Print what the proxy did to each block of the requests",
+                 &flags->wire}},
+      .examples = {"perch show 4k7q", "perch show --key fix-42 --json", "perch show 4k7q --wire"},
       .run = [flags](Context& context) { return Show(*flags, context); },
   };
 }

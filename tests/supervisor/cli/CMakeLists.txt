@@ -1,3 +1,3 @@
 perch_test(cli_test
-  SOURCES command_line_test.cc output_test.cc run_request_test.cc
+  SOURCES command_line_test.cc output_test.cc run_request_test.cc traffic_test.cc
   DEPENDS perch_cli)

@@ -27,6 +27,12 @@ TEST(RunRequestTest, WhatTheFlagsLeaveOutStaysUnset) {
   EXPECT_EQ(MakeSpec({}, {{"hi"}}, -1)->DebugString(), expected.DebugString());
 }
 
+TEST(RunRequestTest, ASpendLimitAndABanOnFallbackReachTheSpec) {
+  const auto spec = MakeSpec({.no_fallback = true, .max_spend = "$2.50"}, {{"hi"}}, -1).value();
+  EXPECT_TRUE(spec.forbid_fallback());
+  EXPECT_EQ(spec.limits().spend_usd(), 2.5);
+}
+
 TEST(RunRequestTest, OneWordAfterTheSeparatorIsAPromptOnlyForANamedAgent) {
   EXPECT_EQ(MakeSpec({.agent = "codex"}, {{"-v"}, 0}, -1)->agent().prompt(), "-v");
   EXPECT_THAT(MakeSpec({}, {{"true"}, 0}, -1)->command().argv(), ElementsAre("true"));
@@ -67,6 +73,8 @@ TEST(RunRequestTest, ABadValueNamesItsFlag) {
       {{.reserve = "nan"}, "--reserve"},
       {{.timeout = "0"}, "--timeout"},
       {{.max_memory = "lots"}, "--max-memory"},
+      {{.max_spend = "0"}, "--max-spend"},
+      {{.max_spend = "-1"}, "--max-spend"},
   };
   for (const auto& [flags, name] : cases) {
     EXPECT_THAT(ErrorOf(MakeSpec(flags, {{"hi"}}, -1)), testing::StartsWith(name));

@@ -1,0 +1,2 @@
+perch_test(pins_test SOURCES pins_test.cc DEPENDS perch_pins)
+target_compile_definitions(pins_test PRIVATE PERCH_PYTHON="${PERCH_PYTHON}")
