@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "artifacts/projection/content.h"
+#include "base/content.h"
 
 namespace perch {
 
