@@ -4,11 +4,14 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <fstream>
+#include <sstream>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 
 namespace perch::fakes {
 
@@ -18,6 +21,35 @@ std::string Dump(const Json& value) {
 
 Json ParseOrDiscard(std::string_view text) {
   return Json::parse(text, nullptr, /*allow_exceptions=*/false);
+}
+
+const Json& At(const Json& object, std::string_view key) {
+  static const Json kNull;
+  const auto found = object.find(std::string(key));
+  return found == object.end() ? kNull : *found;
+}
+
+std::string Text(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
+
+std::string Variable(const std::string& name) {
+  const char* value = secure_getenv(name.c_str());
+  return value == nullptr ? "" : value;
+}
+
+Json Environment() {
+  Json environment = Json::object();
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::pair<std::string, std::string> variable =
+        absl::StrSplit(*entry, absl::MaxSplits('=', 1));
+    environment[variable.first] = variable.second;
+  }
+  return environment;
+}
+
+Json ReadJsonOrDiscard(const std::string& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return ParseOrDiscard(text.str());
 }
 
 absl::StatusOr<Json> ReadJsonList(const std::string& path) {

@@ -1,4 +1,4 @@
-// JSON helpers that both fakes use to read scripts and to write events.
+// JSON helpers that the fakes use to read scripts and to write events.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +20,25 @@ std::string Dump(const Json& value);
 
 // Returns a value for which is_discarded() holds if `text` is not JSON.
 Json ParseOrDiscard(std::string_view text);
+
+// The member, or null if `object` is no object or lacks it.
+const Json& At(const Json& object, std::string_view key);
+template <typename... Keys>
+const Json& At(const Json& object, std::string_view key, std::string_view next, Keys... rest) {
+  return At(At(object, key), next, rest...);
+}
+
+// The string, or an empty one if `value` is anything else.
+std::string Text(const Json& value);
+
+// Empty if the variable is not set.
+std::string Variable(const std::string& name);
+
+// This process's environment, as an object.
+Json Environment();
+
+// Returns a value for which is_discarded() holds if the file is not JSON or cannot be read.
+Json ReadJsonOrDiscard(const std::string& path);
 
 // Reads a file that holds a JSON list. Errors name the file.
 absl::StatusOr<Json> ReadJsonList(const std::string& path);

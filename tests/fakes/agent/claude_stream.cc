@@ -72,7 +72,7 @@ class ClaudeStream final : public Stream {
       ToolError(absl::StrCat("Exit code ", result.exit_code, "\n", output));
       return;
     }
-    ToolResult(output, false, {{"stdout", output}, {"stderr", ""}, {"interrupted", false}});
+    PrintToolResult(output, false, {{"stdout", output}, {"stderr", ""}, {"interrupted", false}});
   }
 
   void CommandDenied(const std::string& command) override {
@@ -90,13 +90,23 @@ class ClaudeStream final : public Stream {
     ToolError(message);
   }
 
+  void ToolCalled(const ToolCall& call, const ToolOutput& output) override {
+    CallTool(call.name, call.input);
+    if (output.failed) {
+      ToolError(output.text);
+      return;
+    }
+    const Json blocks = Json::array({TextBlock(output.text)});
+    PrintToolResult(blocks, false, blocks);
+  }
+
   void FileWritten(const step::Write& file, bool existed) override {
     CallTool("Write", {{"file_path", file.path}, {"content", file.content}});
-    ToolResult("Wrote " + file.path, false,
-               {{"type", existed ? "update" : "create"},
-                {"filePath", file.path},
-                {"content", file.content},
-                {"structuredPatch", Json::array()}});
+    PrintToolResult("Wrote " + file.path, false,
+                    {{"type", existed ? "update" : "create"},
+                     {"filePath", file.path},
+                     {"content", file.content},
+                     {"structuredPatch", Json::array()}});
   }
 
   void Retrying(Failure failure) override {
@@ -185,12 +195,12 @@ class ClaudeStream final : public Stream {
             {"parent_tool_use_id", nullptr}};
   }
 
-  void CallTool(const char* name, const Json& input) {
-    open_call_ = absl::StrCat("toolu_fake", turn_);
+  void CallTool(const std::string& name, const Json& input) {
+    open_call_ = TakeCallId(absl::StrCat("toolu_fake", turn_));
     Print(Assistant({{"type", "tool_use"}, {"id", open_call_}, {"name", name}, {"input", input}}));
   }
 
-  void ToolResult(const std::string& content, bool is_error, const Json& details) {
+  void PrintToolResult(const Json& content, bool is_error, const Json& details) {
     Json event = User({{"tool_use_id", open_call_},
                        {"type", "tool_result"},
                        {"content", content},
@@ -201,7 +211,9 @@ class ClaudeStream final : public Stream {
     ++turn_;
   }
 
-  void ToolError(const std::string& message) { ToolResult(message, true, "Error: " + message); }
+  void ToolError(const std::string& message) {
+    PrintToolResult(message, true, "Error: " + message);
+  }
 
   void PrintResult(const Json& outcome) {
     const Usage total = conversation_.total();

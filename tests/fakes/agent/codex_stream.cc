@@ -60,6 +60,18 @@ class CodexStream final : public Stream {
     CompleteItem(CommandItem(command, "", nullptr, "declined"));
   }
 
+  // A call of an unknown tool leaves no item.
+  void ToolCalled(const ToolCall& call, const ToolOutput& output) override {
+    if (output.mcp_tool.empty()) return;
+    Json item = {{"type", "mcp_tool_call"}, {"server", "perch"}, {"tool", output.mcp_tool},
+                 {"arguments", call.input}, {"result", nullptr}, {"error", nullptr},
+                 {"status", "in_progress"}};
+    PrintItem("item.started", item);
+    item["result"]["content"].push_back({{"type", "text"}, {"text", output.text}});
+    item["status"] = output.failed ? "failed" : "completed";
+    CompleteItem(item);
+  }
+
   void FileWritten(const step::Write& file, bool existed) override {
     const Json change = {{"path", file.path}, {"kind", existed ? "update" : "add"}};
     Json item = {

@@ -22,6 +22,7 @@ absl::Status ReadFlags(Invocation& invocation) {
   if (command == "exec") {
     invocation.cli = Cli::kCodex;
     app.add_option("-C,--cd", invocation.directory);
+    app.add_option("-c,--config", invocation.overrides)->allow_extra_args(false)->take_all();
     app.add_subcommand("resume")->fallthrough()->add_option("id", resumed_id);
   } else if (command == "run") {
     invocation.cli = Cli::kOpenCode;
@@ -30,6 +31,8 @@ absl::Status ReadFlags(Invocation& invocation) {
   } else {
     app.add_flag("-p,--print", print);
     app.add_option("-r,--resume", resumed_id);
+    app.add_option("--settings", invocation.settings);
+    app.add_option("--mcp-config", invocation.mcp_configs)->take_all();
     app.add_option("--session-id", invocation.conversation_id);
   }
   // CLI11 takes the arguments last to first, without the program's name.

@@ -20,6 +20,11 @@ struct Invocation {
   bool resumes = false;
   // Empty unless a flag names the working directory.
   std::string directory;
+  // Claude Code's --settings and --mcp-config, each a file or JSON.
+  std::string settings;
+  std::vector<std::string> mcp_configs;
+  // Codex's -c.
+  std::vector<std::string> overrides;
 };
 
 // `argv` starts with the program's name. Flags that do not matter are ignored.

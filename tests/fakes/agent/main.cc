@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <exception>
 #include <filesystem>
 #include <iostream>
@@ -39,6 +38,8 @@ Steps:
   {"write": {"path": "P", "content": "TEXT"}}
                                 Write a file and report the change
   {"deny": "COMMAND"}           A shell call that is refused
+  {"converse": true}            Send the prompt, or a given text, to the model
+                                and run the tools that it calls
   {"usage": {"input_tokens": 1}}
                                 Add usage; also cache_read_tokens,
                                 cache_write_tokens and output_tokens
@@ -53,11 +54,6 @@ Steps:
   {"raw": "LINE"}               Print the line as it is
   {"record": "P"}               Append the launch to a file, as a JSON line
 )";
-
-std::string Variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 absl::StatusOr<std::vector<Step>> LoadSteps(const std::string& prompt) {
   if (const std::string path = Variable("PERCH_FAKE_SCRIPT"); !path.empty()) {

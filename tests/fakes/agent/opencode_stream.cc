@@ -71,6 +71,12 @@ class OpenCodeStream final : public Stream {
                         "using this specific tool call."}});
   }
 
+  void ToolCalled(const ToolCall& call, const ToolOutput& output) override {
+    PrintTool(call.name, {{"status", output.failed ? "error" : "completed"},
+                          {"input", call.input},
+                          {output.failed ? "error" : "output", output.text}});
+  }
+
   void FileWritten(const step::Write& file, bool existed) override {
     PrintTool("write", {{"status", "completed"},
                         {"input", {{"filePath", file.path}, {"content", file.content}}},
@@ -103,11 +109,11 @@ class OpenCodeStream final : public Stream {
     Print(type, "part", std::move(part));
   }
 
-  void PrintTool(const char* name, const Json& state) {
+  void PrintTool(const std::string& name, const Json& state) {
     OpenStep();
     PrintPart("tool_use", {{"type", "tool"},
                            {"tool", name},
-                           {"callID", absl::StrCat("toolu_fake", steps_)},
+                           {"callID", TakeCallId(absl::StrCat("toolu_fake", steps_))},
                            {"state", state}});
     CloseStep("tool-calls");
   }

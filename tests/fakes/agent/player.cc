@@ -4,15 +4,19 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <future>
+#include <iostream>
 #include <memory>
+#include <optional>
 #include <system_error>
+#include <type_traits>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "tests/fakes/agent/conversation.h"
 #include "tests/fakes/agent/process.h"
 #include "tests/fakes/agent/stream.h"
@@ -64,10 +68,16 @@ std::vector<Step> WithDefaults(std::vector<Step> steps) {
                                [](const Step& step) { return std::holds_alternative<Kind>(step); });
   };
   if (!has(step::Finish{})) steps.emplace_back(step::Finish{});
-  if (!has(Usage{})) {
+  if (!has(Usage{}) && !has(step::Converse{})) {
     steps.insert(std::ranges::find_if(steps, NeedsModel), kDefaultUsage);
   }
   return steps;
+}
+
+Failure FailureOf(const absl::Status& status) {
+  if (absl::IsUnauthenticated(status)) return Failure::kAuth;
+  if (absl::IsFailedPrecondition(status)) return Failure::kNoCredentials;
+  return absl::IsResourceExhausted(status) ? Failure::kRateLimit : Failure::kProvider;
 }
 
 class Player {
@@ -84,13 +94,24 @@ class Player {
     return absl::OkStatus();
   }
 
-  absl::Status operator()(const step::Run& run) {
-    stream_->CommandStarted(run.command);
-    const absl::StatusOr<ShellResult> result = RunShell(run.command);
-    if (!result.ok()) return result.status();
-    if (result->stop_signal != 0) Stop(result->stop_signal, result->pid);
-    stream_->CommandEnded(run.command, *result);
-    return absl::OkStatus();
+  absl::Status operator()(const step::Run& run) { return RunCommand(run.command).status(); }
+
+  absl::Status operator()(const step::Converse& converse) {
+    if (!dialogue_) {
+      absl::StatusOr<Endpoint> endpoint = FindEndpoint(launch_.invocation);
+      if (!endpoint.ok()) return endpoint.status();
+      dialogue_.emplace(launch_.invocation.cli, *std::move(endpoint));
+    }
+    dialogue_->AddUserText(converse.text.value_or(launch_.prompt));
+    while (true) {
+      const Answer answer = AskOrFail();
+      if (absl::Status status = conversation_.Spend(answer.usage); !status.ok()) return status;
+      if (answer.text) stream_->Say(*answer.text);
+      if (answer.calls.empty()) return absl::OkStatus();
+      for (const ToolCall& call : answer.calls) {
+        if (absl::Status status = Perform(call); !status.ok()) return status;
+      }
+    }
   }
 
   absl::Status operator()(const step::Write& write) {
@@ -163,6 +184,45 @@ class Player {
     return (std::filesystem::path(launch_.directory) / path).lexically_normal();
   }
 
+  absl::StatusOr<ShellResult> RunCommand(const std::string& command) {
+    stream_->CommandStarted(command);
+    absl::StatusOr<ShellResult> result = RunShell(command);
+    if (!result.ok()) return result;
+    if (result->stop_signal != 0) Stop(result->stop_signal, result->pid);
+    stream_->CommandEnded(command, *result);
+    return result;
+  }
+
+  // Lets a stop signal end the run while `work` blocks.
+  template <typename Work>
+  std::invoke_result_t<Work> Interruptibly(const Work& work) {
+    auto result = std::async(std::launch::async, work);
+    do {
+      Sleep(0);
+    } while (result.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready);
+    return result.get();
+  }
+
+  Answer AskOrFail() {
+    absl::StatusOr<Answer> answer = Interruptibly([this] { return dialogue_->Ask(); });
+    if (answer.ok()) return *std::move(answer);
+    std::cerr << "perch-fake-agent: " << answer.status().message() << '\n';
+    stream_->Fail(FailureOf(answer.status()));
+    _exit(1);
+  }
+
+  absl::Status Perform(const ToolCall& call) {
+    stream_->NameNextCall(call.id);
+    const std::optional<std::string> command = dialogue_->ShellCommand(call);
+    if (!command) {
+      stream_->ToolCalled(call, Interruptibly([&] { return dialogue_->CallTool(call); }));
+      return absl::OkStatus();
+    }
+    const absl::StatusOr<ShellResult> result = RunCommand(*command);
+    if (result.ok()) dialogue_->AddShellResult(call, *result);
+    return result.status();
+  }
+
   void Sleep(double seconds) {
     if (const int signal = WaitForStopSignal(seconds); signal != 0) Stop(signal);
   }
@@ -181,21 +241,16 @@ class Player {
   const Launch& launch_;
   Conversation conversation_;
   std::unique_ptr<Stream> stream_;
+  std::optional<Dialogue> dialogue_;
 };
 
 }  // namespace
 
 absl::Status RecordLaunch(const Launch& launch, const std::string& path) {
-  Json environment = Json::object();
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::pair<std::string, std::string> variable =
-        absl::StrSplit(*entry, absl::MaxSplits('=', 1));
-    environment[variable.first] = variable.second;
-  }
   return AppendJsonLine(path, {{"pid", getpid()},
                                {"argv", launch.invocation.argv},
                                {"cwd", launch.directory},
-                               {"environment", environment},
+                               {"environment", Environment()},
                                {"prompt", launch.prompt}});
 }
 

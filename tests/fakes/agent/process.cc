@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -148,6 +149,26 @@ absl::StatusOr<ShellResult> RunShell(const std::string& command) {
   result.output = ReadFromStart(output);
   close(output);
   return result;
+}
+
+absl::StatusOr<int> StartOnSocket(std::vector<std::string> command) {
+  std::vector<char*> argv(command.size() + 1);
+  for (size_t index = 0; index < command.size(); ++index) argv[index] = command[index].data();
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return absl::ErrnoToStatus(errno, "socketpair");
+  }
+  const pid_t child = fork();
+  if (child < 0) return absl::ErrnoToStatus(errno, "fork");
+  if (child == 0) {
+    SetEverySignal(SIG_DFL);
+    dup2(ends[1], STDIN_FILENO);
+    dup2(ends[1], STDOUT_FILENO);
+    execvp(argv[0], argv.data());
+    _exit(127);
+  }
+  close(ends[1]);
+  return ends[0];
 }
 
 absl::StatusOr<pid_t> StartStraggler(const Straggler& straggler) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -42,6 +43,9 @@ struct ShellResult {
 // Runs `command` with /bin/sh in a Unix session of its own. Does not wait for
 // what the command leaves in the background.
 absl::StatusOr<ShellResult> RunShell(const std::string& command);
+
+// Starts a program and returns a socket that is joined to its stdin and stdout.
+absl::StatusOr<int> StartOnSocket(std::vector<std::string> command);
 
 enum class Escape : uint8_t { kNone, kSetsid, kDoubleFork };
 

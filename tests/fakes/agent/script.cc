@@ -109,6 +109,7 @@ constexpr auto kStepKinds = std::to_array<StepKind>({
        return step::Write{f.RequiredString("path"), f.RequiredString("content")};
      }},
     {"deny", "command", [](Fields& f) -> Step { return step::Deny{f.RequiredString("command")}; }},
+    {"converse", "text", [](Fields& f) -> Step { return step::Converse{f.String("text")}; }},
     {"usage", nullptr, [](Fields& f) -> Step { return ReadUsage(f); }},
     {"fail", "reason", ReadFail},
     {"sleep", "seconds",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -29,6 +30,10 @@ struct Write {
 };
 struct Deny {
   std::string command;
+};
+struct Converse {
+  // Without it, the prompt.
+  std::optional<std::string> text;
 };
 struct Fail {
   Failure failure;
@@ -65,9 +70,9 @@ struct Record {
 
 }  // namespace step
 
-using Step = std::variant<step::Say, step::Run, step::Write, step::Deny, Usage, step::Fail,
-                          step::Sleep, step::Hang, step::Crash, step::Exit, step::Finish,
-                          step::Flood, step::Fork, step::Raw, step::Record>;
+using Step = std::variant<step::Say, step::Run, step::Write, step::Deny, step::Converse, Usage,
+                          step::Fail, step::Sleep, step::Hang, step::Crash, step::Exit,
+                          step::Finish, step::Flood, step::Fork, step::Raw, step::Record>;
 
 // Checks the whole list, so that a bad script runs no step at all.
 absl::StatusOr<std::vector<Step>> ParseSteps(const Json& list);

@@ -4,8 +4,10 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "tests/fakes/agent/conversation.h"
+#include "tests/fakes/agent/dialogue.h"
 #include "tests/fakes/agent/process.h"
 #include "tests/fakes/agent/script.h"
 #include "tests/fakes/json.h"
@@ -30,6 +32,7 @@ class Stream {
   virtual void CommandStarted(const std::string& command) = 0;
   virtual void CommandEnded(const std::string& command, const ShellResult& result) = 0;
   virtual void CommandDenied(const std::string& command) = 0;
+  virtual void ToolCalled(const ToolCall& call, const ToolOutput& output) = 0;
   // `file.path` is absolute.
   virtual void FileWritten(const step::Write& file, bool existed) = 0;
   // What the CLI prints while it retries a failing request.
@@ -41,8 +44,18 @@ class Stream {
 
   virtual StopBehaviour Stop(int signal) = 0;
 
+  // Gives the next tool call the id that it has on the wire.
+  void NameNextCall(std::string id) { next_call_id_ = std::move(id); }
+
  protected:
+  std::string TakeCallId(const std::string& otherwise) {
+    return next_call_id_.empty() ? otherwise : std::exchange(next_call_id_, "");
+  }
+
   static void PrintLine(const Json& event) { WriteOrExit(STDOUT_FILENO, Dump(event) + "\n"); }
+
+ private:
+  std::string next_call_id_;
 };
 
 // `conversation` must outlive the stream.

@@ -12,7 +12,7 @@
 
 #include "tests/fakes/provider/provider.h"
 #include "tests/fakes/provider/script.h"
-#include "tests/fakes/provider/server.h"
+#include "tests/fakes/wire/http.h"
 
 namespace perch::fakes {
 namespace {
@@ -57,7 +57,7 @@ int main(int argc, char** argv) {
   perch::fakes::Provider::Options options;
 
   CLI::App app(
-      "Serves scripted Anthropic Messages and OpenAI Responses replies on "
+      "Serves scripted Anthropic Messages, OpenAI Responses and Chat Completions replies on "
       "loopback.\nThe first line on stdout is its URL.",
       "perch-fake-provider");
   app.footer(perch::fakes::kReplyHelp);

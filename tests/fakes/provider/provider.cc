@@ -7,28 +7,18 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "tests/fakes/provider/apis.h"
+#include "tests/fakes/wire/api.h"
 
 namespace perch::fakes {
 namespace {
 
 constexpr const char* kRedacted = "[redacted]";
 
-std::string Header(const HttpRequest& request, const std::string& name) {
-  const auto found = request.headers.find(name);
-  return found == request.headers.end() ? "" : found->second;
-}
-
 std::string Credential(const HttpRequest& request) {
-  if (std::string key = Header(request, "x-api-key"); !key.empty()) return key;
-  const std::string authorization = Header(request, "authorization");
+  if (std::string key = Header(request.headers, "x-api-key"); !key.empty()) return key;
+  const std::string authorization = Header(request.headers, "authorization");
   const size_t space = authorization.find(' ');
   return space == std::string::npos ? authorization : authorization.substr(space + 1);
-}
-
-// The query is left out, since some clients put a key there.
-std::string Path(const HttpRequest& request) {
-  return request.target.substr(0, request.target.find('?'));
 }
 
 bool MayHoldSecret(const std::string& header) {
@@ -50,17 +40,12 @@ Json LogEntry(const HttpRequest& request, unsigned status) {
   for (const auto& [name, value] : request.headers) {
     headers[name] = MayHoldSecret(name) ? kRedacted : mask(value);
   }
+  // The query is left out, since some clients put a key there.
   return {{"method", request.method},
-          {"path", mask(Path(request))},
+          {"path", mask(request.Path())},
           {"headers", headers},
           {"body", mask(request.body)},
           {"status", status}};
-}
-
-HttpResponse JsonResponse(unsigned status, std::string body) {
-  return {.status = status,
-          .headers = {{"content-type", "application/json"}},
-          .body = {std::move(body)}};
 }
 
 const char* ErrorType(unsigned status) {
@@ -101,27 +86,29 @@ std::vector<Json> OfferedTools(const Json& body) {
 
 // A read-only agent does not offer its shell, but must still get the call in
 // order to refuse it. Hence OpenCode is also known by its "read" tool.
-ToolCall ShellCall(const std::string& command, const std::vector<Json>& tools, bool messages_api) {
+ToolCall ShellCall(const std::string& command, const std::vector<Json>& tools, const Api& api) {
   const bool opencode = std::ranges::any_of(tools, [](const Json& tool) {
     return tool.contains("name") && (tool["name"] == "bash" || tool["name"] == "read");
   });
-  if (opencode) {
+  if (opencode || &api == &ChatApi()) {
     return {"bash", {{"command", command}, {"description", "Scripted command"}}};
   }
-  if (messages_api) return {"Bash", {{"command", command}}};
+  if (&api == &MessagesApi()) return {"Bash", {{"command", command}}};
   return {"exec_command", {{"cmd", command}}};
 }
 
-HttpResponse Encode(const Rendering& rendering, bool stream, Cut cut) {
+HttpResponse Encode(const Api& api, const Json& request, Json whole, Cut cut) {
   HttpResponse response;
-  if (stream) {
-    response.headers["content-type"] = "text/event-stream";
-    for (const Json& event : rendering.events) {
-      response.body.push_back(absl::StrCat("event: ", event["type"].get<std::string>(),
-                                           "\ndata: ", Dump(event), "\n\n"));
+  if (At(request, "stream") == true) {
+    if (&api == &ChatApi() && At(request, "stream_options", "include_usage") != true) {
+      whole.erase("usage");
     }
+    EventStream stream = api.ToEvents(whole, Spacing::kCompact);
+    if (cut != Cut::kNone) stream.events.resize(stream.through_first_delta);
+    response = {.headers = {{"content-type", "text/event-stream"}},
+                .body = std::move(stream.events)};
   } else {
-    std::string body = Dump(rendering.whole);
+    std::string body = Dump(whole);
     if (cut != Cut::kNone) body.resize(body.size() / 2);
     response = JsonResponse(200, std::move(body));
   }
@@ -129,12 +116,21 @@ HttpResponse Encode(const Rendering& rendering, bool stream, Cut cut) {
   return response;
 }
 
+// Clients of both makers' APIs understand this shape.
+HttpResponse Models() {
+  const Json model = {{"id", "fake-model"}, {"object", "model"}, {"type", "model"}};
+  return JsonResponse(
+      200, Dump({{"object", "list"}, {"data", Json::array({model})}, {"has_more", false}}));
+}
+
 }  // namespace
 
 HttpResponse Provider::Handle(const HttpRequest& request) {
   HttpResponse response = Route(request);
   if (options_.log_path.empty()) return response;
-  const absl::Status logged = AppendJsonLine(options_.log_path, LogEntry(request, response.status));
+  Json entry = LogEntry(request, response.status);
+  if (!options_.key.empty()) entry["right_key"] = Credential(request) == options_.key;
+  const absl::Status logged = AppendJsonLine(options_.log_path, entry);
   if (logged.ok()) return response;
   // A test that counts requests must not pass on an incomplete log.
   std::cerr << "perch-fake-provider: " << logged.message() << '\n';
@@ -147,11 +143,12 @@ HttpResponse Provider::Route(const HttpRequest& request) {
   if (!options_.key.empty() && Credential(request) != options_.key) {
     return Error(401, "invalid API key");
   }
-  const std::string path = Path(request);
+  const std::string path = request.Path();
+  if (request.method == "GET" && path.ends_with("/models")) return Models();
   const bool counts = path.ends_with("/messages/count_tokens");
-  const bool messages = path.ends_with("/messages");
-  if (request.method != "POST" || !(counts || messages || path.ends_with("/responses"))) {
-    return Error(404, "expected POST /v1/messages or POST /v1/responses");
+  const Api* api = ApiOfPath(path);
+  if (request.method != "POST" || (!counts && api == nullptr)) {
+    return Error(404, "expected POST /v1/messages, /v1/responses or /v1/chat/completions");
   }
   if (request.headers.contains("content-encoding")) {
     return Error(415, "compressed requests are not supported");
@@ -164,15 +161,16 @@ HttpResponse Provider::Route(const HttpRequest& request) {
 
   const std::vector<Json> tools = OfferedTools(body);
   Reply reply = tools.empty() ? Reply{.text = "Side request"} : NextReply();
-  if (reply.shell) reply.tool = ShellCall(*reply.shell, tools, messages);
+  if (reply.shell) reply.tool = ShellCall(*reply.shell, tools, *api);
   HttpResponse response;
   if (reply.status) {
     response = Error(*reply.status, reply.text.value_or("scripted failure"));
   } else {
-    const auto render = messages ? RenderMessages : RenderResponses;
-    response = Encode(
-        render(reply, body.value("model", Json("fake-model")), absl::StrCat("fake", ++answers_)),
-        body.value("stream", Json()) == Json(true), reply.cut);
+    const std::string serial = absl::StrCat("fake", ++answers_);
+    Answer answer{.text = reply.text, .stop_reason = reply.stop_reason, .usage = reply.usage};
+    if (reply.tool) answer.calls.push_back(*reply.tool);
+    const Json whole = api->Render(answer, body.value("model", Json("fake-model")), serial);
+    response = Encode(*api, body, whole, reply.cut);
   }
   for (const auto& [name, value] : reply.headers) response.headers[name] = value;
   response.delay_seconds = reply.delay_seconds;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tests/fakes/provider/script.h"
-#include "tests/fakes/provider/server.h"
+#include "tests/fakes/wire/http.h"
 
 namespace perch::fakes {
 

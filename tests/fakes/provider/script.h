@@ -10,15 +10,9 @@
 #include "absl/status/statusor.h"
 #include "tests/fakes/json.h"
 #include "tests/fakes/usage.h"
+#include "tests/fakes/wire/api.h"
 
 namespace perch::fakes {
-
-struct ToolCall {
-  std::string name;
-  Json input;
-  // Only the Responses API has namespaces.
-  std::string name_space;
-};
 
 enum class Cut : uint8_t { kNone, kClean, kDrop };
 
