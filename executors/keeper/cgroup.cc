@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <linux/sched.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
+#include <sys/wait.h>
 
 #include <vector>
 
@@ -35,6 +38,23 @@ bool WriteControlFile(const std::string& path, absl::string_view value) {
   return file.ok() && WriteAll(file->get(), value).ok();
 }
 
+// Making a cgroup takes less than putting a process in it, which needs write access to an ancestor
+// that it shares with our own. Container runtimes may also filter clone3.
+absl::Status TryProcessIn(const std::string& parent, int directory) {
+  clone_args arguments{.flags = CLONE_INTO_CGROUP, .cgroup = static_cast<uint64_t>(directory)};
+  const auto pid = static_cast<pid_t>(syscall(SYS_clone3, &arguments, sizeof arguments));
+  // Not _exit, where a sanitizer would take locks that other threads held at the clone.
+  if (pid == 0) syscall(SYS_exit_group, 0);
+  if (pid > 0) {
+    TEMP_FAILURE_RETRY(waitpid(pid, nullptr, __WALL));
+    return absl::OkStatus();
+  }
+  const bool is_outside = errno == EACCES;
+  const absl::Status error = ErrnoError(absl::StrCat("cannot start a process under ", parent));
+  return absl::FailedPreconditionError(absl::StrCat(
+      error.message(), is_outside ? "; run the daemon inside the same delegated subtree" : ""));
+}
+
 }  // namespace
 
 std::string OwnCgroup() {
@@ -55,11 +75,13 @@ absl::StatusOr<bool> PrepareCgroupParent(const std::string& parent, const std::s
 
   const std::string path = JoinPath(parent, probe_name);
   const Cgroup probe(path);
-  PERCH_RETURN_IF_ERROR(probe.Create().status());
+  PERCH_ASSIGN_OR_RETURN(const UniqueFd directory, probe.Create());
+  const absl::Status can_enter = TryProcessIn(parent, directory.get());
   const bool can_kill = PathExists(JoinPath(path, "cgroup.kill"));
   const bool has_limits = probe.LimitMemory(1 << 30) && probe.LimitProcesses(1);
   probe.Remove();
   if (!can_kill) return absl::FailedPreconditionError("cgroups need Linux 5.14 or later");
+  PERCH_RETURN_IF_ERROR(can_enter);
   return has_limits;
 }
 

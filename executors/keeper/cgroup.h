@@ -13,8 +13,8 @@ namespace perch {
 std::string OwnCgroup();
 
 // Readies `parent` to hold sessions, and tells whether the kernel will enforce their limits there.
-// Fails if this process cannot make cgroups in it that can be killed. It tries one called
-// `probe_name`, which replaces any that a killed daemon left.
+// Fails unless this process can make cgroups in it, start processes in those, and kill them. It
+// tries one called `probe_name`, which replaces any that a killed daemon left.
 absl::StatusOr<bool> PrepareCgroupParent(const std::string& parent, const std::string& probe_name);
 
 class Cgroup {

@@ -45,6 +45,15 @@ def test_children_that_hold_stdout_do_not_outlive_a_normal_exit(perch, cgroup):
     assert not any(map(is_running, children(perch)))
 
 
+@pytest.mark.parametrize("cgroup", ["auto", "off"])
+def test_a_check_runs_after_a_sweep_that_took_sigkill(perch, cgroup):
+    perch.configure({"limits": {"cgroup": cgroup}})
+    session = perch.run("--verify", "touch checked", script(*STUBBORN_CHILDREN))
+
+    assert outcome(session)[0] == "SUCCEEDED"
+    assert (perch.work / "checked").exists()
+
+
 def test_a_cancel_is_recorded_although_claude_exits_with_zero(perch):
     session = perch.start("--agent", "claude", script({"run": "echo $$ > pid; sleep 600"}))
     read_pid(perch.work / "pid")
