@@ -6,14 +6,12 @@
 #include "absl/strings/str_cat.h"
 #include "artifacts/projection/credentials.h"
 #include "artifacts/projection/excerpt.h"
+#include "artifacts/projection/masked_text.h"
 #include "base/text.h"
 #include "policy/tenant.h"
 
 namespace perch {
 namespace {
-
-// A credential that starts before an excerpt is still recognised.
-constexpr size_t kMaskContextBytes = 8 << 10;
 
 std::string FetchCommand(const ArtifactReader& content) {
   const std::string& tenant = content.record().tenant();
@@ -33,30 +31,15 @@ void ShowByRef(const ArtifactReader& content, absl::string_view what, size_t bud
   }
 }
 
-// `bytes`, which start at `offset`, with a marker in place of each run that is not UTF-8.
-std::string MarkInvalidBytes(absl::string_view bytes, uint64_t offset) {
-  const uint64_t end = offset + bytes.size();
-  std::string text;
-  while (true) {
-    const size_t valid = ValidUtf8Prefix(bytes);
-    text.append(bytes.data(), valid);
-    bytes.remove_prefix(valid);
-    if (bytes.empty()) return text;
-    const uint64_t first = end - bytes.size();
-    while (!bytes.empty() && ValidUtf8Prefix(bytes.substr(0, 4)) == 0) bytes.remove_prefix(1);
-    absl::StrAppend(&text, "[… --bytes ", first, "-", end - bytes.size() - 1, "]");
-  }
-}
-
 // For text with a few invalid bytes: as many of its last lines as fit, chosen by no projector.
 absl::Status ShowEnd(ArtifactReader& content, size_t budget, v1::Projection& projection) {
   const uint64_t size = content.size();
   const uint64_t start = size - std::min<uint64_t>(size, budget + kMaskContextBytes);
   PERCH_ASSIGN_OR_RETURN(const std::string bytes, content.Read(start, size - start));
-  const auto shown_from = [&](size_t at) {
-    return StripControlCodes(MarkInvalidBytes(absl::string_view(bytes).substr(at), start + at));
+  const MaskedText text(bytes);
+  const auto mark_invalid = [start](size_t begin, size_t end) {
+    return absl::StrCat("[… --bytes ", start + begin, "-", start + end - 1, "]");
   };
-  const std::string masked_whole = MaskCredentials(shown_from(0));
   const std::string label = absl::StrCat("[not UTF-8, ", size, " bytes: ", FetchCommand(content),
                                          "; verbatim excerpt of its end:]\n");
   for (size_t room = std::min(budget, bytes.size()); room > 0; room -= room / 16 + 1) {
@@ -66,14 +49,12 @@ absl::Status ShowEnd(ArtifactReader& content, size_t budget, v1::Projection& pro
       at = line_feed < bytes.size() - 1 ? line_feed + 1
                                         : bytes.size() - Utf8Tail(bytes, room).size();
     }
-    const std::string plain = shown_from(at);
-    const std::string shown = MaskCredentials(plain);
+    const MaskedText::Shown shown = text.Show(at, bytes.size(), mark_invalid);
     const std::string gap =
         start + at == 0 ? "" : absl::StrCat("[… --bytes 0-", start + at - 1, "]\n");
-    // Otherwise the cut went through a credential, and left too little of it to recognise.
-    if (masked_whole.ends_with(shown) && label.size() + gap.size() + shown.size() <= budget) {
-      projection.set_text(absl::StrCat(label, gap, shown));
-      projection.set_masked(shown != plain);
+    if (label.size() + gap.size() + shown.text.size() <= budget) {
+      projection.set_text(absl::StrCat(label, gap, shown.text));
+      projection.set_masked(shown.masked);
       projection.set_truncated(true);
       return absl::OkStatus();
     }
@@ -82,13 +63,17 @@ absl::Status ShowEnd(ArtifactReader& content, size_t budget, v1::Projection& pro
   return absl::OkStatus();
 }
 
+// In what a terminal shows of it, or inside its control codes, as in the address of a link.
+bool HoldsCredential(const std::string& bytes) {
+  return MaskedText(bytes).ShowAll().masked || !FindCredentials(ToValidUtf8(bytes)).empty();
+}
+
 absl::Status ShowExact(ArtifactReader& content, size_t budget, v1::Projection& projection) {
   const ContentFacts facts = content.facts();
   absl::string_view what = "exact";
   if (facts.size <= budget) {
     PERCH_ASSIGN_OR_RETURN(std::string whole, content.Read(0, facts.size));
-    const std::string text = ToValidUtf8(whole);
-    if (MaskCredentials(text) != text) {
+    if (HoldsCredential(whole)) {
       // It may be neither altered nor shown.
       what = "exact, and holds a credential";
     } else if (facts.is_utf8) {
@@ -108,7 +93,7 @@ bool TryCompressor(const Compressible<ArtifactReader>& input, const ProjectionRe
                    v1::Projection& projection) {
   Compressor::Answer answer = request.compressor->Compress(input);
   if (answer.fault == v1::PROJECTOR_FAULT_UNSPECIFIED) {
-    const std::string shown = MaskCredentials(StripControlCodes(answer.text));
+    const std::string shown = MaskedText(std::move(answer.text)).ShowAll().text;
     std::string text =
         absl::StrCat(shown, shown.ends_with('\n') ? "" : "\n",
                      "[rewritten by Caveman; the original: ", FetchCommand(input.content()), "]\n");
@@ -139,9 +124,9 @@ absl::Status ShowText(const Compressible<ArtifactReader>& input, const Projectio
                              .max_scanned_bytes = request.max_scanned_bytes};
   if (request.budget < MinExcerptBytes(asked.fetch_command)) {
     PERCH_ASSIGN_OR_RETURN(const std::string whole, content.Read(0, fits ? content.size() : 0));
-    const std::string plain = StripControlCodes(whole);
-    projection.set_text(MaskCredentials(plain));
-    projection.set_masked(projection.text() != plain);
+    MaskedText::Shown shown = MaskedText(whole).ShowAll();
+    projection.set_text(std::move(shown.text));
+    projection.set_masked(shown.masked);
     if (fits && projection.text().size() <= request.budget) return absl::OkStatus();
     projection.clear_text();
     ShowByRef(content, "text", request.budget, projection);
@@ -158,6 +143,8 @@ absl::Status ShowText(const Compressible<ArtifactReader>& input, const Projectio
   if (projection.truncated()) {
     projection.set_projector(v1::PROJECTOR_KIND_NATIVE);
     projection.set_format(std::move(excerpt.format));
+    projection.set_unscanned_bytes(content.size() -
+                                   std::min(content.size(), request.max_scanned_bytes));
   }
   return absl::OkStatus();
 }

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "artifacts/store/artifact_writer.h"
+#include "artifacts/store/frame_checksum.h"
 #include "base/files.h"
 
 namespace perch {
@@ -41,6 +41,7 @@ absl::StatusOr<absl::string_view> ArtifactReader::PieceAt(uint64_t offset) {
 
 absl::StatusOr<std::string> ArtifactReader::Read(uint64_t offset, size_t length) {
   std::string bytes;
+  bytes.reserve(std::min<uint64_t>(length, size() - std::min(offset, size())));
   while (bytes.size() < length) {
     PERCH_ASSIGN_OR_RETURN(const absl::string_view piece, PieceAt(offset + bytes.size()));
     if (piece.empty()) break;
@@ -53,7 +54,7 @@ ContentFacts ArtifactReader::facts() const {
   return {.kind = record_.artifact().kind(),
           .size = size(),
           .is_utf8 = record_.invalid_bytes() == 0,
-          .is_text = record_.artifact().media_type() == kTextMediaType};
+          .is_text = record_.is_text()};
 }
 
 absl::StatusOr<uint64_t> ArtifactReader::LineFeedsBefore(uint64_t offset) {
@@ -81,17 +82,8 @@ absl::StatusOr<uint64_t> ArtifactReader::OffsetAfterLines(uint64_t count) {
   return size();
 }
 
-absl::Status ArtifactReader::Verify() {
-  Sha256 hash;
-  for (uint64_t offset = 0; offset < size(); offset += record_.frame_size()) {
-    PERCH_ASSIGN_OR_RETURN(const absl::string_view content, PieceAt(offset));
-    hash.Update(content);
-  }
-  if (hash.Finish() == artifact().sha256()) return absl::OkStatus();
-  return absl::DataLossError(absl::StrCat(artifact().ref(), " does not match its SHA-256"));
-}
-
 absl::Status ArtifactReader::Load(size_t frame) {
+  if (cancelled_ && cancelled_()) return absl::CancelledError("the call was cancelled");
   loaded_.reset();
   const store::v1::Frame& entry = record_.frames(static_cast<int>(frame));
   const size_t stored_size = entry.stored_size();
@@ -109,7 +101,8 @@ absl::Status ArtifactReader::Load(size_t frame) {
     intact = PlainChecksum(content_) == entry.checksum();
   } else {
     content_.resize(length);
-    intact = ZSTD_decompress(content_.data(), length, stored.data(), stored.size()) == length;
+    intact = ZstdChecksum(stored) == entry.checksum() &&
+             ZSTD_decompress(content_.data(), length, stored.data(), stored.size()) == length;
   }
   if (!intact) {
     return absl::DataLossError(

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "artifacts/projection/content.h"
+#include "base/content.h"
 #include "base/status.h"
 #include "base/unique_fd.h"
 #include "perch/store/v1/records.pb.h"
@@ -35,8 +36,8 @@ class ArtifactReader final : public Content {
   // The position just past the first `count` lines, or the size if there are no more than that.
   absl::StatusOr<uint64_t> OffsetAfterLines(uint64_t count);
 
-  // Reads everything, and compares it with the SHA-256.
-  absl::Status Verify();
+  // Once `cancelled` returns true, a read that needs another frame is CANCELLED.
+  void StopWhen(std::function<bool()> cancelled) { cancelled_ = std::move(cancelled); }
 
  private:
   ArtifactReader(store::v1::ArtifactRecord record, UniqueFd file);
@@ -49,6 +50,7 @@ class ArtifactReader final : public Content {
   std::vector<uint64_t> starts_;
   std::optional<size_t> loaded_;
   std::string content_;
+  std::function<bool()> cancelled_;
 };
 
 }  // namespace perch

@@ -2,7 +2,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/files.h"
+#include "base/crash_point.h"
+#include "base/error_reason.h"
 #include "base/ids.h"
 #include "base/proto_time.h"
 #include "base/text.h"
@@ -12,7 +13,6 @@ namespace {
 
 using Record = ArtifactStore::Record;
 
-constexpr absl::string_view kRefPrefix = "art_";
 constexpr char kRecordPrefix[] = "artifact/";
 // Unpinned artifacts by creation, and expired ones by expiry. The value is the ref.
 constexpr char kAgePrefix[] = "artifact-age/";
@@ -39,10 +39,13 @@ absl::Status NoSuchRef(const std::string& ref) {
 
 absl::Status CheckNotExpired(const Record& record) {
   if (!record.artifact().expired()) return absl::OkStatus();
-  return absl::NotFoundError(absl::StrCat(
-      RefOf(record), " expired or was purged at ",
-      absl::FormatTime("%Y-%m-%d %H:%M UTC", FromProto(record.artifact().expire_time()),
-                       absl::UTCTimeZone())));
+  const bool purged = record.artifact().purged();
+  const std::string time = absl::FormatTime(
+      "%Y-%m-%d %H:%M UTC", FromProto(record.artifact().expire_time()), absl::UTCTimeZone());
+  return WithReason(
+      absl::NotFoundError(absl::StrCat(
+          RefOf(record), purged ? " expired: it was purged at " : " expired at ", time)),
+      purged ? "purged" : "expired");
 }
 
 absl::StatusOr<Record> Parse(absl::string_view ref, absl::string_view value) {
@@ -71,12 +74,13 @@ void Save(const Record& record, const Record* previous, Batch& batch) {
   }
 }
 
-Record Tombstone(const Record& record) {
+Record Tombstone(const Record& record, ArtifactStore::Removal removal) {
   Record tombstone;
   tombstone.set_tenant(record.tenant());
   v1::Artifact& artifact = *tombstone.mutable_artifact();
   artifact = record.artifact();
   artifact.set_expired(true);
+  artifact.set_purged(removal == ArtifactStore::Removal::kOnRequest);
   artifact.set_stored_bytes(0);
   *artifact.mutable_expire_time() = ToProto(absl::Now());
   return tombstone;
@@ -84,43 +88,39 @@ Record Tombstone(const Record& record) {
 
 }  // namespace
 
-ArtifactWriter ArtifactStore::Create(const std::string& tenant, v1::Artifact description,
-                                     absl::string_view seed) const {
+absl::StatusOr<ArtifactWriter> ArtifactStore::Create(const std::string& tenant,
+                                                     v1::Artifact description,
+                                                     absl::string_view seed) {
   const std::string ref = absl::StrCat(kRefPrefix, DerivedId(seed));
+  PERCH_ASSIGN_OR_RETURN(std::shared_ptr<ArtifactHold> hold, files_.Hold(tenant, ref));
   description.mutable_content()->set_ref(ref);
   *description.mutable_create_time() = ToProto(absl::Now());
   Record record;
   record.set_tenant(tenant);
   *record.mutable_artifact() = std::move(description);
-  const std::lock_guard lock(writing_mutex_);
-  writing_.insert(ref);
-  return {std::move(record), FileOf(ref)};
+  return ArtifactWriter(std::move(record), std::move(hold), layout_, files_, packers_);
 }
 
-absl::Status ArtifactStore::Commit(const std::vector<Record>& records, Batch batch) const {
+absl::Status ArtifactStore::Commit(const std::vector<FinishedArtifact>& artifacts, Batch batch) {
   const std::lock_guard lock(mutex_);
   std::map<std::string, int64_t> change;
-  for (const Record& record : records) {
+  for (const FinishedArtifact& finished : artifacts) {
+    Record record = finished.record;
     const absl::StatusOr<Record> previous = Load(database_, RefOf(record));
     if (previous.ok()) {
       change[record.tenant()] -= previous->artifact().stored_bytes();
+      if (previous->artifact().pinned()) record.mutable_artifact()->set_pinned(true);
     } else if (!absl::IsNotFound(previous.status())) {
       return previous.status();
     }
     change[record.tenant()] += record.artifact().stored_bytes();
     Save(record, previous.ok() ? &*previous : nullptr, batch);
+    if (!record.has_inline_frames()) ArtifactFiles::MarkKept(RefOf(record), batch);
   }
   PERCH_RETURN_IF_ERROR(Charge(change, batch));
   PERCH_RETURN_IF_ERROR(database_.Write(batch, Durability::kSynced));
-  const std::lock_guard writing_lock(writing_mutex_);
-  for (const Record& record : records) writing_.erase(RefOf(record));
+  for (const FinishedArtifact& finished : artifacts) finished.hold->bytes = 0;
   return absl::OkStatus();
-}
-
-void ArtifactStore::Discard(const std::string& ref) const {
-  RemoveTree(FileOf(ref)).IgnoreError();
-  const std::lock_guard lock(writing_mutex_);
-  writing_.erase(ref);
 }
 
 absl::Status ArtifactStore::Charge(const std::map<std::string, int64_t>& change_by_tenant,
@@ -144,6 +144,12 @@ absl::StatusOr<uint64_t> ArtifactStore::StoredBytes(const std::string& tenant) c
   return quota.stored_bytes();
 }
 
+absl::StatusOr<uint64_t> ArtifactStore::UsedBytes(const std::string& tenant) const {
+  const std::lock_guard lock(mutex_);
+  PERCH_ASSIGN_OR_RETURN(const uint64_t stored, StoredBytes(tenant));
+  return stored + files_.HeldBytes(tenant);
+}
+
 absl::StatusOr<Record> ArtifactStore::Find(const std::string& tenant,
                                            const std::string& ref) const {
   absl::StatusOr<Record> record = Load(database_, ref);
@@ -160,18 +166,18 @@ absl::StatusOr<ArtifactReader> ArtifactStore::Open(const std::string& tenant,
   };
   absl::StatusOr<ArtifactReader> reader = open();
   if (!absl::IsDataLoss(reader.status())) return reader;
-  // A file goes a moment before its record says so.
+  // It may have expired between the two steps, or be expiring on a full disk.
   const std::lock_guard lock(mutex_);
   return open();
 }
 
 absl::StatusOr<ArtifactReader> ArtifactStore::Open(Record record) const {
-  const std::string file = FileOf(RefOf(record));
+  const std::string file = files_.PathOf(RefOf(record));
   return ArtifactReader::Open(std::move(record), file);
 }
 
 absl::StatusOr<Record> ArtifactStore::SetPinned(const std::string& tenant, const std::string& ref,
-                                                bool pinned) const {
+                                                bool pinned) {
   const std::lock_guard lock(mutex_);
   PERCH_ASSIGN_OR_RETURN(const Record previous, Find(tenant, ref));
   PERCH_RETURN_IF_ERROR(CheckNotExpired(previous));
@@ -183,22 +189,14 @@ absl::StatusOr<Record> ArtifactStore::SetPinned(const std::string& tenant, const
   return record;
 }
 
-absl::StatusOr<std::vector<Record>> ArtifactStore::List(const std::string& tenant,
-                                                        std::string& position) const {
+absl::StatusOr<std::vector<Record>> ArtifactStore::List(std::string& position) const {
+  PERCH_ASSIGN_OR_RETURN(const std::vector<Database::Entry> entries,
+                         database_.Range(kRecordPrefix, position, "\xff", kPageSize));
   std::vector<Record> records;
-  absl::Status parsed;
-  PERCH_RETURN_IF_ERROR(database_.Scan(
-      kRecordPrefix, position + '\0', [&](absl::string_view ref, absl::string_view value) {
-        position = std::string(ref);
-        absl::StatusOr<Record> record = Parse(ref, value);
-        parsed = record.status();
-        if (!record.ok()) return false;
-        if (!record->artifact().expired() && (tenant.empty() || record->tenant() == tenant)) {
-          records.push_back(*std::move(record));
-        }
-        return records.size() < kPageSize;
-      }));
-  PERCH_RETURN_IF_ERROR(parsed);
+  for (const auto& [ref, value] : entries) {
+    position = ref;
+    PERCH_ASSIGN_OR_RETURN(records.emplace_back(), Parse(ref, value));
+  }
   return records;
 }
 
@@ -214,28 +212,49 @@ absl::StatusOr<std::vector<Record>> ArtifactStore::ListOlder(absl::Time time,
   return records;
 }
 
-absl::StatusOr<std::vector<Record>> ArtifactStore::Expire(
-    const std::vector<Record>& records) const {
+absl::StatusOr<std::vector<Record>> ArtifactStore::Expire(const std::vector<Record>& records,
+                                                          Removal removal) {
+  PERCH_ASSIGN_OR_RETURN(std::vector<Record> expired, RecordExpiry(records, removal));
+  if (expired.empty()) return expired;
+  CrashPoint("store.after_expiry", RefOf(expired.front()));
+  PERCH_RETURN_IF_ERROR(RemoveOrphans());
+  return expired;
+}
+
+absl::StatusOr<std::vector<Record>> ArtifactStore::RecordExpiry(const std::vector<Record>& records,
+                                                                Removal removal) {
   const std::lock_guard lock(mutex_);
   std::vector<Record> expired;
+  std::vector<std::string> with_files;
   std::map<std::string, int64_t> change;
   Batch batch;
   for (const Record& listed : records) {
     // It may have been pinned, or purged, since it was listed.
     PERCH_ASSIGN_OR_RETURN(Record record, Load(database_, RefOf(listed)));
     if (record.artifact().pinned() || record.artifact().expired()) continue;
-    if (!record.has_inline_frames()) PERCH_RETURN_IF_ERROR(RemoveTree(FileOf(RefOf(record))));
+    if (!record.has_inline_frames()) {
+      ArtifactFiles::MarkLoose(with_files.emplace_back(RefOf(record)), batch);
+    }
     change[record.tenant()] -= record.artifact().stored_bytes();
-    Save(Tombstone(record), &record, batch);
+    Save(Tombstone(record, removal), &record, batch);
     expired.push_back(std::move(record));
   }
   if (expired.empty()) return expired;
   PERCH_RETURN_IF_ERROR(Charge(change, batch));
-  PERCH_RETURN_IF_ERROR(database_.Write(batch, Durability::kSynced));
+  absl::Status written = database_.Write(batch, Durability::kSynced);
+  if (absl::IsResourceExhausted(written) && !with_files.empty()) {
+    // Only the files can make room. The database then takes a moment to accept writes again.
+    PERCH_RETURN_IF_ERROR(files_.Remove(with_files, [](const std::string&) { return false; }));
+    for (int attempt = 0; attempt < 10 && !written.ok(); ++attempt) {
+      absl::SleepFor(absl::Milliseconds(60));
+      written = database_.Write(batch, Durability::kSynced);
+    }
+  }
+  PERCH_RETURN_IF_ERROR(written);
   return expired;
 }
 
-absl::Status ArtifactStore::ForgetExpired(absl::Time time) const {
+absl::Status ArtifactStore::ForgetExpired(absl::Time time) {
   while (true) {
     const std::lock_guard lock(mutex_);
     PERCH_ASSIGN_OR_RETURN(const std::vector<Database::Entry> entries,
@@ -250,34 +269,25 @@ absl::Status ArtifactStore::ForgetExpired(absl::Time time) const {
   }
 }
 
-absl::Status ArtifactStore::RemoveOrphans() const {
-  // A failed write may yet turn out to have given a file its record.
-  PERCH_RETURN_IF_ERROR(database_.CheckWritable());
-  PERCH_ASSIGN_OR_RETURN(const std::vector<std::string> shards, ListDirectory(directory_));
-  for (const std::string& shard : shards) {
-    const std::string folder = JoinPath(directory_, shard);
-    for (const std::string& name : ListDirectory(folder).value_or(std::vector<std::string>())) {
-      if (!name.starts_with(std::string(kRefPrefix))) continue;
-      const std::string ref = name.substr(0, name.find('.'));
-      // A ref leaves this set only after it has its record.
-      const std::lock_guard lock(writing_mutex_);
-      if (writing_.contains(ref)) continue;
-      PERCH_ASSIGN_OR_RETURN(const bool in_use, name == ref ? IsInUse(ref) : false);
-      if (!in_use) PERCH_RETURN_IF_ERROR(RemoveTree(JoinPath(folder, name)));
-    }
-  }
-  return absl::OkStatus();
+absl::Status ArtifactStore::RemoveOrphans() {
+  return files_.RemoveLoose([this](const std::string& ref) { return NeedsFile(ref); });
 }
 
-absl::StatusOr<bool> ArtifactStore::IsInUse(const std::string& ref) const {
+absl::StatusOr<bool> ArtifactStore::NeedsFile(const std::string& ref) const {
+  // A failed write may yet turn out to have given the file its record.
+  PERCH_RETURN_IF_ERROR(database_.CheckWritable());
   const absl::StatusOr<Record> record = Load(database_, ref);
   if (absl::IsNotFound(record.status())) return false;
   PERCH_RETURN_IF_ERROR(record.status());
-  return !record->artifact().expired();
+  return !record->artifact().expired() && !record->has_inline_frames();
 }
 
-std::string ArtifactStore::FileOf(const std::string& ref) const {
-  return absl::StrCat(directory_, "/", ref.substr(kRefPrefix.size(), 2), "/", ref);
+absl::StatusOr<bool> ArtifactStore::IsStray(const std::string& ref) const {
+  // In this order, since a commit takes the mark away as it adds the record.
+  PERCH_ASSIGN_OR_RETURN(const bool loose, files_.IsLoose(ref));
+  const absl::Status record = Load(database_, ref).status();
+  if (record.ok() || absl::IsNotFound(record)) return !loose && !record.ok();
+  return record;
 }
 
 }  // namespace perch

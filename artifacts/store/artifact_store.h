@@ -2,14 +2,15 @@
 
 #include <map>
 #include <mutex>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "artifacts/store/artifact_files.h"
 #include "artifacts/store/artifact_reader.h"
 #include "artifacts/store/artifact_writer.h"
 #include "base/database.h"
+#include "base/event_loop.h"
 #include "base/status.h"
 
 namespace perch {
@@ -21,57 +22,64 @@ class ArtifactStore {
   using Record = store::v1::ArtifactRecord;
 
   // `database` must outlive this.
-  ArtifactStore(Database& database, std::string directory)
-      : database_(database), directory_(std::move(directory)) {}
+  ArtifactStore(Database& database, std::string directory, ArtifactLayout layout = {})
+      : database_(database), files_(database, std::move(directory)), layout_(layout) {}
 
-  // Starts an artifact, which must end in Commit or Discard. `description` has its owner, its kind
-  // and its pin. The same `seed` gives the same ref, so sealing again after a crash leaves nothing
-  // behind.
-  ArtifactWriter Create(const std::string& tenant, v1::Artifact description,
-                        absl::string_view seed) const;
-  // Makes finished artifacts exist, in one write with `batch`. Safe to repeat.
-  absl::Status Commit(const std::vector<Record>& records, Batch batch) const;
-  // For an artifact that Commit was never called for.
-  void Discard(const std::string& ref) const;
+  const std::string& directory() const { return files_.directory(); }
+
+  // Starts an artifact. `description` has its owner, its kind and its pin. The same `seed` gives
+  // the same ref, so sealing again after a crash leaves nothing behind. ABORTED while an earlier
+  // writer of that ref, or what it finished, still exists.
+  absl::StatusOr<ArtifactWriter> Create(const std::string& tenant, v1::Artifact description,
+                                        absl::string_view seed);
+  // Makes finished artifacts exist, in one write with `batch`. Safe to repeat. One that exists
+  // already keeps its pin.
+  absl::Status Commit(const std::vector<FinishedArtifact>& artifacts, Batch batch);
 
   // Also finds an artifact that has expired. NOT_FOUND if the tenant has no such ref.
   absl::StatusOr<Record> Find(const std::string& tenant, const std::string& ref) const;
-  // NOT_FOUND also if it has expired, which the message then says.
+  // NOT_FOUND also if its bytes are gone, with the reason "expired" or "purged".
   absl::StatusOr<ArtifactReader> Open(const std::string& tenant, const std::string& ref) const;
   // For an artifact that is finished, whether or not it is committed yet.
   absl::StatusOr<ArtifactReader> Open(Record record) const;
 
-  absl::StatusOr<Record> SetPinned(const std::string& tenant, const std::string& ref,
-                                   bool pinned) const;
+  absl::StatusOr<Record> SetPinned(const std::string& tenant, const std::string& ref, bool pinned);
   // What the tenant's artifacts take.
   absl::StatusOr<uint64_t> StoredBytes(const std::string& tenant) const;
+  // The same, with those that are being written.
+  absl::StatusOr<uint64_t> UsedBytes(const std::string& tenant) const;
 
-  // The next few artifacts that have not expired, of `tenant` or, if that is empty, of all.
-  // `position` starts empty, and is moved on. None means the end.
-  absl::StatusOr<std::vector<Record>> List(const std::string& tenant, std::string& position) const;
+  // The next few records of every tenant, expired ones too, in the order of their refs. `position`
+  // is empty or the last ref seen, and is moved on. None means the end.
+  absl::StatusOr<std::vector<Record>> List(std::string& position) const;
   // The same for the unpinned artifacts that were made before `time`, oldest first.
   absl::StatusOr<std::vector<Record>> ListOlder(absl::Time time, std::string& position) const;
 
-  // Removes the bytes of those of `records` that are not pinned, and returns them. Their refs then
-  // say that they expired. Files go first, so that this frees a disk that is too full to write to.
-  absl::StatusOr<std::vector<Record>> Expire(const std::vector<Record>& records) const;
+  enum class Removal { kByAge, kOnRequest };
+  // Removes the bytes of those of `records` that are not pinned, and returns them. Their refs say
+  // so before any file goes, unless the disk is too full to record it.
+  absl::StatusOr<std::vector<Record>> Expire(const std::vector<Record>& records, Removal removal);
   // Forgets the refs that expired before `time`.
-  absl::Status ForgetExpired(absl::Time time) const;
-  // Removes files that a crash left with no record.
-  absl::Status RemoveOrphans() const;
+  absl::Status ForgetExpired(absl::Time time);
+  // Removes the files that were never committed, and those whose expiry a crash cut short. The work
+  // does not depend on how much is stored.
+  absl::Status RemoveOrphans();
+  // Whether the database has never heard of the file of `ref`. Nothing removes such a file.
+  absl::StatusOr<bool> IsStray(const std::string& ref) const;
 
  private:
-  std::string FileOf(const std::string& ref) const;
   absl::Status Charge(const std::map<std::string, int64_t>& change_by_tenant, Batch& batch) const;
-  absl::StatusOr<bool> IsInUse(const std::string& ref) const;
+  absl::StatusOr<std::vector<Record>> RecordExpiry(const std::vector<Record>& records,
+                                                   Removal removal);
+  absl::StatusOr<bool> NeedsFile(const std::string& ref) const;
 
   Database& database_;
-  std::string directory_;
+  ArtifactFiles files_;
+  const ArtifactLayout layout_;
   // Held while a record is read, changed and written back.
   mutable std::mutex mutex_;
-  // The refs that have files, or may have, and no record yet. It has its own lock.
-  mutable std::mutex writing_mutex_;
-  mutable std::set<std::string> writing_;
+  // Compress the frames of all writers.
+  WorkerPool packers_{3};
 };
 
 }  // namespace perch

@@ -5,14 +5,12 @@
 
 #include <memory>
 
+#include "artifacts/store/frame_checksum.h"
 #include "base/files.h"
 
 namespace perch {
 namespace {
 
-constexpr size_t kFrameSize = 1 << 20;
-// Up to here the frames go into the record, which saves a file and its syncs.
-constexpr size_t kMaxInlineBytes = 16 << 10;
 constexpr size_t kMaxPacking = 3;
 
 ZSTD_CCtx* Compressor() {
@@ -27,28 +25,38 @@ ZSTD_CCtx* Compressor() {
 
 }  // namespace
 
-ArtifactWriter::ArtifactWriter(store::v1::ArtifactRecord record, std::string path)
-    : record_(std::move(record)), path_(std::move(path)) {
-  record_.set_frame_size(kFrameSize);
+ArtifactWriter::ArtifactWriter(store::v1::ArtifactRecord record, std::shared_ptr<ArtifactHold> hold,
+                               const ArtifactLayout& layout, ArtifactFiles& files,
+                               WorkerPool& packers)
+    : record_(std::move(record)),
+      hold_(std::move(hold)),
+      max_inline_bytes_(layout.max_inline_bytes),
+      files_(files),
+      packers_(packers) {
+  record_.set_frame_size(layout.frame_size);
 }
 
 ArtifactWriter::~ArtifactWriter() {
-  if (file_.valid()) unlink(temporary_path().c_str());
+  if (file_.valid()) unlink(files_.DraftPathOf(ref()).c_str());
 }
 
-void ArtifactWriter::Adopt(std::string source) {
-  adopted_ = std::move(source);
+absl::Status ArtifactWriter::Adopt(const std::string& source) {
+  PERCH_RETURN_IF_ERROR(files_.Prepare(ref()));
+  const std::string draft = files_.DraftPathOf(ref());
+  if (link(source.c_str(), draft.c_str()) != 0) return ErrnoError(draft);
+  PERCH_ASSIGN_OR_RETURN(file_, OpenFile(draft, O_RDONLY));
   record_.set_plain(true);
+  return absl::OkStatus();
 }
 
 absl::Status ArtifactWriter::Append(absl::string_view bytes) {
   size_ += bytes.size();
   if (!bytes.empty()) ends_a_line_ = bytes.back() == '\n';
   while (!bytes.empty()) {
-    const absl::string_view piece = bytes.substr(0, kFrameSize - partial_.size());
+    const absl::string_view piece = bytes.substr(0, record_.frame_size() - partial_.size());
     bytes.remove_prefix(piece.size());
     partial_.append(piece.data(), piece.size());
-    if (partial_.size() == kFrameSize) PERCH_RETURN_IF_ERROR(StartFrame(std::launch::async));
+    if (partial_.size() == record_.frame_size()) PERCH_RETURN_IF_ERROR(StartFrame(true));
   }
   return absl::OkStatus();
 }
@@ -70,15 +78,24 @@ ArtifactWriter::Packed ArtifactWriter::Pack(const std::string& content, bool pla
   PERCH_CHECK(ZSTD_isError(stored) == 0);
   packed.bytes.assign(buffer.get(), stored);
   packed.frame.set_stored_size(stored);
+  packed.frame.set_checksum(ZstdChecksum(packed.bytes));
   return packed;
 }
 
-absl::Status ArtifactWriter::StartFrame(std::launch policy) {
+absl::Status ArtifactWriter::StartFrame(bool in_background) {
   hash_.Update(partial_);
   sniffer_.Update(partial_);
-  // With both policies, a machine that has no thread to spare packs the frame when it is needed.
-  packing_.push_back(std::async(policy | std::launch::deferred, Pack, std::exchange(partial_, {}),
-                                record_.plain()));
+  const auto pack = std::make_shared<std::packaged_task<Packed()>>(
+      [content = std::exchange(partial_, {}), plain = record_.plain()]() mutable {
+        // The task lives as long as its result, and the content need not.
+        return Pack(std::exchange(content, {}), plain);
+      });
+  packing_.push_back(pack->get_future());
+  if (in_background) {
+    packers_.Post([pack] { (*pack)(); });
+  } else {
+    (*pack)();
+  }
   return packing_.size() > kMaxPacking ? WriteOldestFrame() : absl::OkStatus();
 }
 
@@ -90,24 +107,25 @@ absl::Status ArtifactWriter::WriteOldestFrame() {
   artifact.set_stored_bytes(offset + packed.frame.stored_size());
   artifact.set_lines(artifact.lines() + packed.frame.line_feeds());
   *record_.add_frames() = std::move(packed.frame);
+  hold_->bytes = artifact.stored_bytes();
+  if (record_.plain()) return absl::OkStatus();
 
   frames_ += packed.bytes;
+  const std::string draft = files_.DraftPathOf(ref());
   if (!file_.valid()) {
-    if (frames_.size() <= kMaxInlineBytes) return absl::OkStatus();
-    PERCH_RETURN_IF_ERROR(MakeDirectory(ParentOf(path_)));
-    // Not O_TRUNC: what a crash left here may be a link to the spool.
-    unlink(temporary_path().c_str());
-    PERCH_ASSIGN_OR_RETURN(file_, OpenFile(temporary_path(), O_WRONLY | O_CREAT | O_EXCL));
+    if (frames_.size() <= max_inline_bytes_) return absl::OkStatus();
+    PERCH_RETURN_IF_ERROR(files_.Prepare(ref()));
+    PERCH_ASSIGN_OR_RETURN(file_, OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL));
   }
-  PERCH_RETURN_IF_ERROR(WithContext(path_, WriteAll(file_.get(), frames_)));
+  PERCH_RETURN_IF_ERROR(WithContext(draft, WriteAll(file_.get(), frames_)));
   // So that the disk works while we compress, and the last sync has little left to do.
   sync_file_range(file_.get(), offset, frames_.size(), SYNC_FILE_RANGE_WRITE);
   frames_.clear();
   return absl::OkStatus();
 }
 
-absl::StatusOr<store::v1::ArtifactRecord> ArtifactWriter::Finish() {
-  if (!partial_.empty()) PERCH_RETURN_IF_ERROR(StartFrame(std::launch::deferred));
+absl::StatusOr<FinishedArtifact> ArtifactWriter::Finish() {
+  if (!partial_.empty()) PERCH_RETURN_IF_ERROR(StartFrame(false));
   while (!packing_.empty()) PERCH_RETURN_IF_ERROR(WriteOldestFrame());
   v1::Artifact& artifact = *record_.mutable_artifact();
   artifact.mutable_content()->set_size(size_);
@@ -115,26 +133,23 @@ absl::StatusOr<store::v1::ArtifactRecord> ArtifactWriter::Finish() {
   artifact.set_lines(artifact.lines() + (ends_a_line_ ? 0 : 1));
   artifact.set_media_type(sniffer_.media_type());
   record_.set_invalid_bytes(sniffer_.invalid_bytes());
+  record_.set_is_text(sniffer_.is_text());
   PERCH_RETURN_IF_ERROR(PublishFrames());
-  return record_;
+  return FinishedArtifact{record_, std::move(hold_)};
 }
 
 absl::Status ArtifactWriter::PublishFrames() {
-  if (record_.plain()) {
-    PERCH_RETURN_IF_ERROR(MakeDirectory(ParentOf(path_)));
-    // After a crash the link may be there, and renaming a file onto itself would do nothing.
-    for (const std::string& name : {temporary_path(), path_}) unlink(name.c_str());
-    if (link(adopted_.c_str(), temporary_path().c_str()) != 0) return ErrnoError(path_);
-    PERCH_ASSIGN_OR_RETURN(file_, OpenFile(temporary_path(), O_RDONLY));
-  }
   if (!file_.valid()) {
     record_.set_inline_frames(frames_);
     return absl::OkStatus();
   }
-  PERCH_RETURN_IF_ERROR(WithContext(path_, SyncFile(file_.get())));
-  PERCH_RETURN_IF_ERROR(RenameDurably(temporary_path(), path_));
+  const std::string path = files_.PathOf(ref());
+  // After a crash the link may be there, and renaming a file onto itself would do nothing.
+  if (record_.plain()) unlink(path.c_str());
+  PERCH_RETURN_IF_ERROR(WithContext(path, SyncFile(file_.get())));
+  PERCH_RETURN_IF_ERROR(RenameDurably(files_.DraftPathOf(ref()), path));
   // Another thread may have made the subdirectory and not synced its name yet.
-  PERCH_RETURN_IF_ERROR(SyncDirectory(ParentOf(ParentOf(path_))));
+  PERCH_RETURN_IF_ERROR(SyncDirectory(files_.directory()));
   file_.Reset();
   return absl::OkStatus();
 }

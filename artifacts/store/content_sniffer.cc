@@ -54,14 +54,25 @@ bool IsUnusualControl(unsigned char byte) {
 
 void ContentSniffer::Update(absl::string_view piece) {
   if (size_ == 0) signature_type_ = TypeBySignature(piece);
-  // Walking through binary data is slow, and would change no answer.
-  if (settled_as_binary_) return;
   size_ += piece.size();
   uint32_t controls = 0;
   for (const char byte : piece) controls += IsUnusualControl(byte) ? 1 : 0;
   controls_ += controls;
-  CountInvalid(piece);
-  settled_as_binary_ = invalid_ > 0 && LooksBinary();
+  // Walking through binary data is slow, so a stretch that starts as such is judged by its start.
+  constexpr size_t kStretchBytes = 64 << 10;
+  constexpr size_t kSampleBytes = 512;
+  for (size_t at = 0; at < piece.size(); at += kStretchBytes) {
+    const absl::string_view stretch = piece.substr(at, kStretchBytes);
+    const absl::string_view rest = absl::ClippedSubstr(stretch, kSampleBytes);
+    const uint64_t before = invalid_;
+    CountInvalid(stretch.substr(0, kSampleBytes));
+    const uint64_t in_sample = invalid_ - before;
+    if (stretch.size() == kStretchBytes && in_sample > kSampleBytes / 4) {
+      invalid_ += in_sample * rest.size() / kSampleBytes;
+    } else {
+      CountInvalid(rest);
+    }
+  }
 }
 
 void ContentSniffer::CountInvalid(absl::string_view piece) {
@@ -77,14 +88,17 @@ void ContentSniffer::CountInvalid(absl::string_view piece) {
   unfinished_ = std::string(piece);
 }
 
-bool ContentSniffer::LooksBinary() const {
+// Text may start with "%PDF-" too.
+bool ContentSniffer::HasSignature() const { return !signature_type_.empty() && odd_bytes() > 0; }
+
+bool ContentSniffer::is_text() const {
   // One odd byte in ten, and one to spare for a short text.
-  return (controls_ + invalid_ + (unfinished_.empty() ? 0 : 1)) * 10 > size_ + 10;
+  return !HasSignature() && odd_bytes() * 10 <= size_ + 10;
 }
 
 std::string ContentSniffer::media_type() const {
-  if (!signature_type_.empty()) return std::string(signature_type_);
-  return settled_as_binary_ || LooksBinary() ? "application/octet-stream" : kTextMediaType;
+  if (HasSignature()) return std::string(signature_type_);
+  return is_text() ? "text/plain" : "application/octet-stream";
 }
 
 }  // namespace perch

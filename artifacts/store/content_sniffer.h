@@ -7,8 +7,6 @@
 
 namespace perch {
 
-inline constexpr char kTextMediaType[] = "text/plain";
-
 // Finds out what content is, as it passes.
 class ContentSniffer {
  public:
@@ -16,12 +14,14 @@ class ContentSniffer {
   void Update(absl::string_view piece);
 
   // Text is what has no known file signature and few bytes that text would not have.
+  bool is_text() const;
   std::string media_type() const;
   // Not zero unless the content is valid UTF-8.
   uint64_t invalid_bytes() const { return invalid_ + unfinished_.size(); }
 
  private:
-  bool LooksBinary() const;
+  uint64_t odd_bytes() const { return controls_ + invalid_ + (unfinished_.empty() ? 0 : 1); }
+  bool HasSignature() const;
   void CountInvalid(absl::string_view piece);
 
   absl::string_view signature_type_;
@@ -30,7 +30,6 @@ class ContentSniffer {
   uint64_t invalid_ = 0;
   // The start of a character that the next piece may complete.
   std::string unfinished_;
-  bool settled_as_binary_ = false;
 };
 
 }  // namespace perch

@@ -1,8 +1,7 @@
 #include "artifacts/store/grep.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
+#include <chrono>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -12,11 +11,13 @@ namespace perch {
 namespace {
 
 constexpr uint32_t kMaxContextLines = 100;
-constexpr size_t kMaxPatternBytes = 8 << 10;
 constexpr size_t kMaxShownBytes = 4 << 10;
 constexpr size_t kMaxHeldBytes = 1 << 20;
 constexpr size_t kOverlapBytes = 64 << 10;
 constexpr size_t kMaxResponseBytes = 1 << 20;
+constexpr std::chrono::milliseconds kStepTime(20);
+// Reading the clock after every short line would slow the usual search.
+constexpr size_t kUntimedBytes = 4 << 10;
 
 }  // namespace
 
@@ -26,41 +27,59 @@ absl::StatusOr<std::unique_ptr<Grep>> Grep::Create(ArtifactReader reader,
     return absl::InvalidArgumentError(
         absl::StrCat("the context is limited to ", kMaxContextLines, " lines"));
   }
-  if (request.pattern().size() > kMaxPatternBytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the pattern is limited to ", kMaxPatternBytes, " bytes"));
+  const v1::LineRange& lines = request.lines();
+  if (request.has_lines()) PERCH_RETURN_IF_ERROR(CheckLineRange(lines));
+  PERCH_ASSIGN_OR_RETURN(LineMatcher matcher, LineMatcher::Create(request));
+  std::unique_ptr<Grep> grep(new Grep(std::move(reader), std::move(matcher), request));
+  if (request.has_lines()) {
+    grep->number_ = lines.first();
+    PERCH_ASSIGN_OR_RETURN(grep->offset_, grep->reader_.OffsetAfterLines(lines.first() - 1));
+    grep->line_start_ = grep->held_start_ = grep->offset_;
   }
-  std::unique_ptr<Grep> grep(new Grep(std::move(reader), request));
-  if (grep->pattern_->ok()) return grep;
-  return absl::InvalidArgumentError(
-      absl::StrCat("the pattern is not valid RE2: ", OneLine(grep->pattern_->error(), 200)));
+  if (lines.has_last()) {
+    PERCH_ASSIGN_OR_RETURN(grep->end_, grep->reader_.OffsetAfterLines(lines.last()));
+  }
+  return grep;
 }
 
-Grep::Grep(ArtifactReader reader, const v1::GrepArtifactRequest& request)
-    : reader_(std::move(reader)), request_(request) {
-  RE2::Options options;
-  options.set_log_errors(false);
-  options.set_literal(request.literal());
-  options.set_case_sensitive(!request.ignore_case());
-  pattern_ = std::make_unique<RE2>(request.pattern(), options);
+absl::Status CheckLineRange(const v1::LineRange& range) {
+  if (range.first() > 0 && (!range.has_last() || range.last() >= range.first()))
+    return absl::OkStatus();
+  return absl::InvalidArgumentError("lines count from 1, and a range must not run backwards");
 }
 
-Grep::~Grep() = default;
+Grep::Grep(ArtifactReader reader, LineMatcher matcher, const v1::GrepArtifactRequest& request)
+    : reader_(std::move(reader)),
+      request_(request),
+      matcher_(std::move(matcher)),
+      // One search of what is held cannot be interrupted.
+      max_held_bytes_(matcher_.is_costly() ? 2 * kOverlapBytes : kMaxHeldBytes),
+      end_(reader_.size()) {}
 
 absl::StatusOr<v1::GrepArtifactResponse> Grep::Next() {
   v1::GrepArtifactResponse response;
   response_bytes_ = 0;
   PERCH_ASSIGN_OR_RETURN(absl::string_view rest, reader_.PieceAt(offset_));
-  while (!rest.empty() && !done_ && response_bytes_ < kMaxResponseBytes) {
-    const size_t line_feed = rest.find('\n');
-    const absl::string_view piece = rest.substr(0, line_feed);
-    const size_t taken = std::min(piece.size() + 1, rest.size());
+  rest = rest.substr(0, end_ - offset_);
+  const auto deadline = std::chrono::steady_clock::now() + kStepTime;
+  for (uint64_t timed = offset_; !rest.empty() && !done_ && response_bytes_ < kMaxResponseBytes;) {
+    const absl::string_view most = rest.substr(0, max_held_bytes_ / 2);
+    const size_t line_feed = most.find('\n');
+    const absl::string_view piece = most.substr(0, line_feed);
+    const size_t taken = std::min(piece.size() + 1, most.size());
     rest.remove_prefix(taken);
     offset_ += taken;
-    AddPiece(piece, line_feed != absl::string_view::npos || offset_ == reader_.size(), response);
+    AddPiece(piece, line_feed != absl::string_view::npos || offset_ == end_, response);
+    if (offset_ - timed < kUntimedBytes) continue;
+    if (std::chrono::steady_clock::now() >= deadline) break;
+    timed = offset_;
   }
-  done_ |= offset_ == reader_.size();
+  done_ |= offset_ == end_;
   return response;
+}
+
+bool Grep::WantsMore() const {
+  return request_.max_matches() == 0 || matches_ < request_.max_matches();
 }
 
 void Grep::AddPiece(absl::string_view piece, bool ends_line, v1::GrepArtifactResponse& response) {
@@ -68,33 +87,26 @@ void Grep::AddPiece(absl::string_view piece, bool ends_line, v1::GrepArtifactRes
     Search(piece, ends_line);
   } else {
     held_.append(piece.data(), piece.size());
-    if (ends_line || held_.size() > kMaxHeldBytes) Search(held_, ends_line);
+    if (ends_line || held_.size() > max_held_bytes_) Search(held_, ends_line);
   }
   if (ends_line) return EndLine(response);
-  if (held_.size() <= kMaxHeldBytes) return;
+  if (held_.size() <= max_held_bytes_) return;
   held_start_ += held_.size() - kOverlapBytes;
   held_.erase(0, held_.size() - kOverlapBytes);
 }
 
 void Grep::Search(absl::string_view text, bool ends_line) {
-  if (line_.matched()) return;
+  if (found_) return;
   const bool starts_line = held_start_ == line_start_;
-  const bool wanted = request_.max_matches() == 0 || matches_ < request_.max_matches();
-  // A byte beyond each inner edge keeps ^ and $ from matching there.
-  const absl::string_view body = ends_line ? absl::StripSuffix(text, "\r") : text;
-  const auto match = [&](re2::StringPiece* found) {
-    return pattern_->Match({body.data(), body.size()}, starts_line ? 0 : 1,
-                           body.size() - (ends_line ? 0 : 1), RE2::UNANCHORED, found,
-                           found == nullptr ? 0 : 1);
-  };
-  if (wanted && match(nullptr)) {
-    line_.set_matched(true);
-    // Finding where a match is costs more than finding that there is one.
-    re2::StringPiece found(body.data(), 0);
-    if (text.size() > kMaxShownBytes) match(&found);
-    const size_t at = found.data() - body.data();
-    Clip(text, at - std::min(at, kMaxShownBytes / 4));
-  } else if (starts_line && (request_.before() > 0 || after_left_ > 0)) {
+  std::optional<size_t> at;
+  if (WantsMore()) {
+    at = matcher_.Find({ends_line ? absl::StripSuffix(text, "\r") : text, starts_line, ends_line},
+                       /*locate=*/text.size() > kMaxShownBytes && !request_.invert());
+  }
+  found_ = at.has_value();
+  if (at && !request_.invert()) {
+    Clip(text, *at - std::min(*at, kMaxShownBytes / 4));
+  } else if (starts_line && (request_.invert() || request_.before() > 0 || after_left_ > 0)) {
     Clip(text, 0);
   }
 }
@@ -113,6 +125,7 @@ void Grep::EndLine(v1::GrepArtifactResponse& response) {
     *response.add_lines() = std::move(line);
   };
   line_.set_number(number_++);
+  line_.set_matched(WantsMore() && found_ != request_.invert());
   if (line_.matched()) {
     for (v1::GrepLine& earlier : before_) emit(earlier);
     before_.clear();
@@ -126,8 +139,9 @@ void Grep::EndLine(v1::GrepArtifactResponse& response) {
     if (before_.size() == request_.before()) before_.pop_front();
     before_.push_back(std::move(line_));
   }
-  done_ = request_.max_matches() != 0 && matches_ == request_.max_matches() && after_left_ == 0;
+  done_ = !WantsMore() && after_left_ == 0;
   line_.Clear();
+  found_ = false;
   held_.clear();
   line_start_ = held_start_ = offset_;
 }

@@ -8,6 +8,15 @@
 
 namespace perch {
 
+// Makes a PullStream, and has it pull.
+template <typename Call, typename... Arguments>
+Call* StartStream(Arguments&... arguments) {
+  const auto call = std::make_shared<Call>(arguments...);
+  call->Begin();
+  call->Wake();
+  return call.get();
+}
+
 grpc::ServerReadReactor<v1::PutArtifactRequest>* StartPut(grpc::CallbackServerContext& context,
                                                           Services& services,
                                                           v1::PutArtifactResponse& response);

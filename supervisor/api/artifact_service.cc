@@ -1,3 +1,4 @@
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "artifacts/projection/projection.h"
 #include "perch/v1/artifact_service.grpc.pb.h"
@@ -5,6 +6,7 @@
 #include "policy/tenant.h"
 #include "supervisor/api/api_services.h"
 #include "supervisor/api/artifact_calls.h"
+#include "supervisor/sessions/purge.h"
 #include "supervisor/sessions/request.h"
 #include "supervisor/sessions/retention.h"
 
@@ -13,14 +15,48 @@ namespace {
 
 using Context = grpc::CallbackServerContext;
 
-absl::Status ProjectStored(const Services& services, const std::string& tenant,
-                           const v1::ProjectArtifactRequest& request,
+absl::Status ListStored(const Services& services, const std::string& tenant,
+                        const v1::ListArtifactsRequest& request,
+                        v1::ListArtifactsResponse& response) {
+  // Bounds the work for one page, however few artifacts match.
+  constexpr size_t kMaxExamined = 10'000;
+  std::string position = request.page_token();
+  if (!position.empty() && !absl::StartsWith(position, kRefPrefix)) {
+    return absl::InvalidArgumentError("the page token is not one that this call gave");
+  }
+  const int64_t wanted =
+      request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kMaxPageSize);
+  for (size_t examined = 0; examined < kMaxExamined;) {
+    PERCH_ASSIGN_OR_RETURN(const auto records, services.artifacts.List(position));
+    if (records.empty()) return absl::OkStatus();
+    examined += records.size();
+    for (const ArtifactStore::Record& record : records) {
+      const v1::Artifact& artifact = record.artifact();
+      if (record.tenant() != tenant || artifact.expired() ||
+          (!request.owner().empty() && artifact.owner() != request.owner()) ||
+          (request.has_pinned() && artifact.pinned() != request.pinned())) {
+        continue;
+      }
+      if (response.artifacts_size() == wanted) {
+        response.set_next_page_token(response.artifacts().rbegin()->content().ref());
+        return absl::OkStatus();
+      }
+      *response.add_artifacts() = Describe(record, services.config.store);
+    }
+  }
+  response.set_next_page_token(position);
+  return absl::OkStatus();
+}
+
+absl::Status ProjectStored(const Context& context, const Services& services,
+                           const std::string& tenant, const v1::ProjectArtifactRequest& request,
                            v1::ProjectArtifactResponse& response) {
   if (request.budget_bytes() > kMaxProjectionBytes || request.query().size() > kMaxQueryBytes) {
     return absl::InvalidArgumentError(absl::StrCat("the budget is limited to ", kMaxProjectionBytes,
                                                    " bytes, and the query to ", kMaxQueryBytes));
   }
   PERCH_ASSIGN_OR_RETURN(ArtifactReader content, services.artifacts.Open(tenant, request.ref()));
+  content.StopWhen([&context] { return context.IsCancelled(); });
   const size_t budget =
       request.budget_bytes() == 0 ? kDefaultProjectionBytes : request.budget_bytes();
   PERCH_ASSIGN_OR_RETURN(*response.mutable_projection(),
@@ -52,6 +88,15 @@ class ArtifactService final : public v1::ArtifactService::CallbackService {
     });
   }
 
+  grpc::ServerUnaryReactor* ListArtifacts(Context* context, const v1::ListArtifactsRequest* request,
+                                          v1::ListArtifactsResponse* response) override {
+    return Answer(context, services_.reads, [=, this]() -> absl::Status {
+      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+      PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
+      return ListStored(services_, tenant, *request, *response);
+    });
+  }
+
   grpc::ServerWriteReactor<v1::ReadArtifactResponse>* ReadArtifact(
       Context* context, const v1::ReadArtifactRequest* request) override {
     return StartRead(*context, services_, *request);
@@ -67,7 +112,7 @@ class ArtifactService final : public v1::ArtifactService::CallbackService {
                                             v1::ProjectArtifactResponse* response) override {
     return Answer(context, services_.projections, [=, this]() -> absl::Status {
       PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
-      return ProjectStored(services_, tenant, *request, *response);
+      return ProjectStored(*context, services_, tenant, *request, *response);
     });
   }
 

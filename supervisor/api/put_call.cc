@@ -1,4 +1,6 @@
 #include "absl/strings/str_cat.h"
+#include "base/crash_point.h"
+#include "base/files.h"
 #include "base/ids.h"
 #include "base/units.h"
 #include "policy/limits.h"
@@ -8,6 +10,14 @@
 
 namespace perch {
 namespace {
+
+// A put that needs a file leaves this much for the spools and the journal of running sessions.
+constexpr uint64_t kSpareBytes = 64 << 20;
+
+absl::Status CheckName(absl::string_view what, const std::string& name) {
+  if (name.size() <= kMaxNameBytes) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(what, " is limited to ", kMaxNameBytes, " bytes"));
+}
 
 // Reads one piece at a time, so a fast client costs no memory. It deletes itself.
 class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
@@ -32,38 +42,42 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
     const std::lock_guard lock(mutex_);
     absl::Status status = has_piece ? Take() : Complete();
     if (has_piece && status.ok()) return status;
-    if (writer_ && !committed_) services_.artifacts.Discard(writer_->ref());
     writer_.reset();
+    if (!status.ok()) services_.artifacts.RemoveOrphans().IgnoreError();
     return status;
   }
 
-  void OnDone() override {
-    // A cancelled stream ends like a whole one, and gRPC may tell them apart only now.
-    if (committed_ && context_.IsCancelled()) {
-      services_.results.Post([&store = services_.artifacts, record = *committed_] {
-        store.SetPinned(record.tenant(), record.artifact().content().ref(), false).IgnoreError();
-        store.Expire({record}).IgnoreError();
-      });
-    }
-    delete this;
-  }
+  void OnDone() override { delete this; }
 
   absl::Status Begin() {
     PERCH_ASSIGN_OR_RETURN(tenant_, ResolveTenant(piece_.tenant()));
-    if (piece_.owner().size() > kMaxNameBytes) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the owner's name is limited to ", kMaxNameBytes, " bytes"));
-    }
+    PERCH_RETURN_IF_ERROR(CheckName("the owner's name", piece_.owner()));
+    PERCH_RETURN_IF_ERROR(CheckName("the request id", piece_.request_id()));
     if (piece_.has_size()) declared_size_ = piece_.size();
     PERCH_RETURN_IF_ERROR(CheckSize(piece_.size()));
-    PERCH_RETURN_IF_ERROR(services_.CheckStore());
     v1::Artifact description;
     description.set_kind(piece_.kind());
     description.set_owner(piece_.owner());
     description.set_pinned(piece_.pinned());
-    writer_.emplace(services_.artifacts.Create(tenant_, std::move(description), RandomId()));
-    return absl::OkStatus();
+    const std::string seed = piece_.request_id().empty()
+                                 ? RandomId()
+                                 : absl::StrCat("put/", tenant_, "/", piece_.request_id());
+    PERCH_ASSIGN_OR_RETURN(ArtifactWriter writer,
+                           services_.artifacts.Create(tenant_, std::move(description), seed));
+    writer_.emplace(std::move(writer));
+
+    // Only now, when no other call can commit this ref.
+    const auto earlier = services_.artifacts.Find(tenant_, writer_->ref());
+    if (earlier.ok()) {
+      earlier_ = *earlier;
+    } else if (!absl::IsNotFound(earlier.status())) {
+      return earlier.status();
+    }
+    return IsStored() ? absl::OkStatus() : services_.CheckStore();
   }
+
+  // Then the content is only compared.
+  bool IsStored() const { return earlier_ && !earlier_->artifact().expired(); }
 
   absl::Status CheckSize(uint64_t size) const {
     const uint64_t limit = services_.config.store.max_artifact;
@@ -72,28 +86,58 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
                                                    FormatSize(limit), " (store.max_artifact)"));
   }
 
+  absl::Status CheckRoom() const {
+    PERCH_RETURN_IF_ERROR(services_.CheckQuota(tenant_, 0));
+    if (!writer_->has_file()) return absl::OkStatus();
+    const std::string& directory = services_.artifacts.directory();
+    PERCH_ASSIGN_OR_RETURN(const uint64_t free_bytes, FreeBytes(directory));
+    if (free_bytes >= kSpareBytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the disk that holds ", directory, " is too full for this; its last ",
+                     FormatSize(kSpareBytes), " are kept for sessions"));
+  }
+
   absl::Status Take() {
     if (!writer_) PERCH_RETURN_IF_ERROR(Begin());
-    PERCH_RETURN_IF_ERROR(CheckSize(writer_->size() + piece_.data().size()));
+    if (ended_) return absl::InvalidArgumentError("the stream goes on after its last piece");
+    ended_ = piece_.last();
+    size_ += piece_.data().size();
+    PERCH_RETURN_IF_ERROR(CheckSize(size_));
+    if (earlier_) hash_.Update(piece_.data());
+    if (IsStored()) return absl::OkStatus();
     PERCH_RETURN_IF_ERROR(writer_->Append(piece_.data()));
-    return services_.CheckQuota(tenant_, writer_->stored_bytes());
+    return CheckRoom();
+  }
+
+  // A cancelled stream ends like a whole one, so the client must have said where its end is.
+  absl::Status CheckWhole() {
+    if (declared_size_ && *declared_size_ != size_) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the stream has ", size_, " bytes, and declared ", *declared_size_));
+    }
+    if (!ended_) {
+      return absl::InvalidArgumentError("the stream's final piece must have `last`");
+    }
+    if (earlier_ && hash_.Finish() != earlier_->artifact().content().sha256()) {
+      return absl::AlreadyExistsError(
+          absl::StrCat("the key of this put already names other content: ", writer_->ref()));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Complete() {
-    if (!writer_) PERCH_RETURN_IF_ERROR(Begin());
-    if (declared_size_ && *declared_size_ != writer_->size()) {
-      return absl::InvalidArgumentError(absl::StrCat("the stream has ", writer_->size(),
-                                                     " bytes, and declared ", *declared_size_));
+    PERCH_RETURN_IF_ERROR(CheckWhole());
+    if (IsStored()) {
+      *response_.mutable_artifact() = Describe(*earlier_, services_.config.store);
+      return absl::OkStatus();
     }
-    if (context_.IsCancelled()) return absl::CancelledError("the call was cancelled");
-    PERCH_ASSIGN_OR_RETURN(const ArtifactStore::Record record, writer_->Finish());
-    // One at a time, so that puts which fit singly cannot exceed the quota together.
-    static std::mutex quota_mutex;
-    const std::lock_guard lock(quota_mutex);
-    PERCH_RETURN_IF_ERROR(services_.CheckQuota(tenant_, writer_->stored_bytes()));
-    committed_ = record;
-    *response_.mutable_artifact() = Describe(record, services_.config.store);
-    return services_.artifacts.Commit({record}, {});
+    PERCH_ASSIGN_OR_RETURN(const FinishedArtifact finished, writer_->Finish());
+    PERCH_RETURN_IF_ERROR(services_.CheckQuota(tenant_, 0));
+    CrashPoint("store.before_put", writer_->ref());
+    PERCH_RETURN_IF_ERROR(services_.artifacts.Commit({finished}, {}));
+    CrashPoint("store.after_put", writer_->ref());
+    *response_.mutable_artifact() = Describe(finished.record, services_.config.store);
+    return absl::OkStatus();
   }
 
   grpc::CallbackServerContext& context_;
@@ -104,8 +148,11 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
   std::string tenant_;
   std::optional<uint64_t> declared_size_;
   std::optional<ArtifactWriter> writer_;
-  // Set once the store may have it.
-  std::optional<ArtifactStore::Record> committed_;
+  uint64_t size_ = 0;
+  bool ended_ = false;
+  // What the request id was used for before, and the hash to compare with it.
+  std::optional<ArtifactStore::Record> earlier_;
+  Sha256 hash_;
 };
 
 }  // namespace

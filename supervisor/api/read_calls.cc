@@ -14,14 +14,6 @@ absl::StatusOr<ArtifactReader> OpenRequested(const Services& services, const Req
   return services.artifacts.Open(tenant, request.ref());
 }
 
-template <typename Call, typename... Arguments>
-Call* Start(Arguments&... arguments) {
-  const auto call = std::make_shared<Call>(arguments...);
-  call->Begin();
-  call->Wake();
-  return call.get();
-}
-
 class ReadCall final : public PullStream<v1::ReadArtifactResponse> {
  public:
   ReadCall(grpc::CallbackServerContext& context, Services& services,
@@ -62,9 +54,7 @@ class ReadCall final : public PullStream<v1::ReadArtifactResponse> {
   }
 
   absl::Status Select(const v1::LineRange& range) {
-    if (range.first() == 0 || (range.has_last() && range.last() < range.first())) {
-      return absl::InvalidArgumentError("lines count from 1, and a range must not run backwards");
-    }
+    PERCH_RETURN_IF_ERROR(CheckLineRange(range));
     const uint64_t lines = reader_->record().artifact().lines();
     if (range.first() > std::max<uint64_t>(lines, 1))
       return PastTheEnd("line", range.first(), lines);
@@ -85,7 +75,7 @@ class GrepCall final : public PullStream<v1::GrepArtifactResponse> {
  public:
   GrepCall(grpc::CallbackServerContext& context, Services& services,
            v1::GrepArtifactRequest request)
-      : PullStream(context, services.reads), services_(services), request_(std::move(request)) {}
+      : PullStream(context, services.searches), services_(services), request_(std::move(request)) {}
 
  private:
   absl::StatusOr<std::vector<v1::GrepArtifactResponse>> Pull() override {
@@ -96,7 +86,7 @@ class GrepCall final : public PullStream<v1::GrepArtifactResponse> {
     std::vector<v1::GrepArtifactResponse> responses;
     PERCH_ASSIGN_OR_RETURN(v1::GrepArtifactResponse found, grep_->Next());
     if (!found.lines().empty()) responses.push_back(std::move(found));
-    // A long search takes turns with other reads, and can be cancelled between them.
+    // A long search takes turns with the others, and can be cancelled between them.
     grep_->done() ? End(absl::OkStatus()) : Wake();
     return responses;
   }
@@ -106,55 +96,18 @@ class GrepCall final : public PullStream<v1::GrepArtifactResponse> {
   std::unique_ptr<Grep> grep_;
 };
 
-class ScrubCall final : public PullStream<v1::ScrubStoreResponse> {
- public:
-  ScrubCall(grpc::CallbackServerContext& context, Services& services)
-      : PullStream(context, services.results), store_(services.artifacts) {}
-
- private:
-  absl::StatusOr<std::vector<v1::ScrubStoreResponse>> Pull() override {
-    PERCH_ASSIGN_OR_RETURN(const auto records, store_.List("", position_));
-    totals_.clear_damage();
-    for (const ArtifactStore::Record& record : records) {
-      const v1::ArtifactRef& content = record.artifact().content();
-      absl::StatusOr<ArtifactReader> reader = store_.Open(record.tenant(), content.ref());
-      // It has expired since it was listed.
-      if (absl::IsNotFound(reader.status())) continue;
-      totals_.set_artifacts(totals_.artifacts() + 1);
-      totals_.set_bytes(totals_.bytes() + content.size());
-      const absl::Status status = reader.ok() ? reader->Verify() : reader.status();
-      if (status.ok()) continue;
-      v1::Damage& damage = *totals_.add_damage();
-      damage.set_tenant(record.tenant());
-      damage.set_ref(content.ref());
-      damage.set_detail(ToValidUtf8(status.message()));
-    }
-    if (records.empty()) End(absl::OkStatus());
-    return std::vector{totals_};
-  }
-
-  const ArtifactStore& store_;
-  std::string position_;
-  v1::ScrubStoreResponse totals_;
-};
-
 }  // namespace
 
 grpc::ServerWriteReactor<v1::ReadArtifactResponse>* StartRead(
     grpc::CallbackServerContext& context, Services& services,
     const v1::ReadArtifactRequest& request) {
-  return Start<ReadCall>(context, services, request);
+  return StartStream<ReadCall>(context, services, request);
 }
 
 grpc::ServerWriteReactor<v1::GrepArtifactResponse>* StartGrep(
     grpc::CallbackServerContext& context, Services& services,
     const v1::GrepArtifactRequest& request) {
-  return Start<GrepCall>(context, services, request);
-}
-
-grpc::ServerWriteReactor<v1::ScrubStoreResponse>* StartScrub(grpc::CallbackServerContext& context,
-                                                             Services& services) {
-  return Start<ScrubCall>(context, services);
+  return StartStream<GrepCall>(context, services, request);
 }
 
 }  // namespace perch

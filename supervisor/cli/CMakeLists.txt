@@ -6,8 +6,9 @@ perch_library(perch_cli
           commands/list.cc commands/mcp.cc commands/put.cc commands/retention.cc commands/run.cc
           commands/sessions.cc
           commands/pin.cc pins.cc render_traffic.cc wire_view.cc
-          mcp/artifact_tools.cc mcp/running_calls.cc mcp/server.cc mcp/session_tools.cc
-  DEPENDS perch_agent_events perch_base perch_excerpt perch_grpc perch_hash perch_policy
+          mcp/artifact_tools.cc mcp/running_calls.cc mcp/schema.cc mcp/server.cc
+          mcp/session_tools.cc
+  DEPENDS perch_agent_events perch_base perch_grpc perch_hash perch_masked_text perch_policy
           perch_config perch_pins nlohmann_json::nlohmann_json Threads::Threads)
 perch_precompile(perch_cli)
 target_include_directories(perch_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})

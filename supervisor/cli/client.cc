@@ -155,6 +155,7 @@ class Client::Connection {
     while (data.ok()) {
       const bool last = data->empty();
       piece.set_data(*std::move(data));
+      piece.set_last(last);
       data = "";
       if (!writer->Write(piece) || last) break;
       piece.Clear();
@@ -286,6 +287,10 @@ absl::StatusOr<v1::SetQueueModeResponse> Client::Call(const v1::SetQueueModeRequ
 
 absl::StatusOr<v1::GetArtifactResponse> Client::Call(const v1::GetArtifactRequest& request) {
   return connection_->Call(&Artifacts::GetArtifact, request);
+}
+
+absl::StatusOr<v1::ListArtifactsResponse> Client::Call(const v1::ListArtifactsRequest& request) {
+  return connection_->Call(&Artifacts::ListArtifacts, request);
 }
 
 absl::StatusOr<v1::ProjectArtifactResponse> Client::Call(

@@ -47,6 +47,7 @@ class Client {
   absl::StatusOr<v1::GetStatusResponse> Call(const v1::GetStatusRequest& request);
   absl::StatusOr<v1::SetQueueModeResponse> Call(const v1::SetQueueModeRequest& request);
   absl::StatusOr<v1::GetArtifactResponse> Call(const v1::GetArtifactRequest& request);
+  absl::StatusOr<v1::ListArtifactsResponse> Call(const v1::ListArtifactsRequest& request);
   absl::StatusOr<v1::ProjectArtifactResponse> Call(const v1::ProjectArtifactRequest& request);
   absl::StatusOr<v1::PinArtifactResponse> Call(const v1::PinArtifactRequest& request);
   absl::StatusOr<v1::PurgeArtifactsResponse> Call(const v1::PurgeArtifactsRequest& request);

@@ -152,6 +152,8 @@ void AddResult(const v1::Session& session, bool full, Table& table) {
   table.AddField("commits", worktree.commits_ref());
   table.AddField("worktree", worktree.directory());
   table.AddField("kept", worktree.kept_because());
+  table.AddField("projection", absl::StrJoin(RemarksOn(session.projection()), "; "));
+  table.AddField("message", RenderRef(session.final_message()));
   table.AddField("stdout", RenderRef(session.stdout()));
   table.AddField("stderr", RenderRef(session.stderr()));
 }

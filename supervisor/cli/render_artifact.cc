@@ -1,5 +1,6 @@
 #include "supervisor/cli/render_artifact.h"
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/proto_time.h"
 #include "base/units.h"
@@ -29,7 +30,7 @@ std::string RenderArtifact(const v1::Artifact& artifact, Style style) {
   table.AddField("owner", artifact.owner());
   if (artifact.has_create_time()) table.AddField("created", RenderTime(artifact.create_time()));
   if (artifact.expired()) {
-    table.AddField("expired", RenderTime(artifact.expire_time()));
+    table.AddField(artifact.purged() ? "purged" : "expired", RenderTime(artifact.expire_time()));
   } else if (artifact.pinned()) {
     table.AddField("expires", "never, since it is pinned");
   } else {
@@ -44,16 +45,48 @@ std::string RenderStoreUse(const v1::StoreStatus& store) {
          (store.has_quota_bytes() ? " of " + FormatSize(store.quota_bytes()) : ", no quota");
 }
 
-std::string RenderProjectionNote(const v1::ProjectArtifactResponse& response) {
-  std::string note = "ref " + RenderRef(response.artifact().content());
-  if (response.failed()) note += "; status: failed";
-  const v1::Projection& projection = response.projection();
-  if (projection.projector_fault() != v1::PROJECTOR_FAULT_UNSPECIFIED) {
-    absl::StrAppend(&note, "; the native projector answered (",
-                    EnumWords(projection.projector_fault()),
-                    "): ", projection.projector_fault_detail());
+std::string RenderArtifacts(const v1::ListArtifactsResponse& page, bool first, Style style) {
+  Table table;
+  if (first) table.AddHeader({"REF", "SIZE", "CREATED", "PINNED", "OWNER"});
+  for (const v1::Artifact& artifact : page.artifacts()) {
+    table.AddRow({{artifact.content().ref()},
+                  {FormatSize(artifact.content().size())},
+                  {RenderTime(artifact.create_time())},
+                  {artifact.pinned() ? "pinned" : "-"},
+                  {artifact.owner()}});
   }
-  return note;
+  return table.Render(style);
+}
+
+std::vector<std::string> RemarksOn(const v1::Projection& projection) {
+  std::vector<std::string> remarks;
+  if (projection.projector_fault() != v1::PROJECTOR_FAULT_UNSPECIFIED) {
+    remarks.push_back(absl::StrCat("the native projector answered (",
+                                   EnumWords(projection.projector_fault()),
+                                   "): ", projection.projector_fault_detail()));
+  }
+  if (projection.unscanned_bytes() > 0) {
+    remarks.push_back(
+        absl::StrCat(FormatSize(projection.unscanned_bytes()),
+                     " in the middle was not looked at; `perch project --ref` looks at all"));
+  }
+  return remarks;
+}
+
+std::vector<std::string> RemarksOn(const v1::Projection& projection,
+                                   const v1::ProjectArtifactRequest& request) {
+  std::vector<std::string> remarks = RemarksOn(projection);
+  if (!request.query().empty() && projection.truncated() &&
+      projection.projector() != v1::PROJECTOR_KIND_NATIVE) {
+    remarks.emplace_back("the query was not used, since no lines were chosen; grep finds them");
+  }
+  return remarks;
+}
+
+std::string RenderSearchCaveat(const v1::Artifact& artifact) {
+  const std::string& type = artifact.media_type();
+  if (absl::StartsWith(type, "text/") && !absl::StrContains(type, "charset")) return "";
+  return absl::StrCat("the content is ", type, ", and was searched as UTF-8");
 }
 
 std::string GrepFormatter::Format(const v1::GrepLine& line, absl::string_view text) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "perch/v1/artifact_service.pb.h"
 #include "perch/v1/daemon_service.pb.h"
@@ -17,8 +18,15 @@ std::string RenderRef(const v1::ArtifactRef& artifact);
 std::string RenderArtifact(const v1::Artifact& artifact, Style style);
 // "1.5 MiB of 10 GiB".
 std::string RenderStoreUse(const v1::StoreStatus& store);
-// What a projection's text may have no room for: the ref, a failure and a projector's fault.
-std::string RenderProjectionNote(const v1::ProjectArtifactResponse& response);
+// A row for each, under a header if `first`.
+std::string RenderArtifacts(const v1::ListArtifactsResponse& page, bool first, Style style);
+// What a projection's text does not say: a projector's fault, or bytes that it did not look at.
+std::vector<std::string> RemarksOn(const v1::Projection& projection);
+// The same, and that the query had no effect.
+std::vector<std::string> RemarksOn(const v1::Projection& projection,
+                                   const v1::ProjectArtifactRequest& request);
+// Why a search may have found nothing in it. Empty for UTF-8 text.
+std::string RenderSearchCaveat(const v1::Artifact& artifact);
 
 // Writes the lines of one search as `grep -n` does.
 class GrepFormatter {

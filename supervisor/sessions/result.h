@@ -23,7 +23,7 @@ struct Result {
   // In its terminal state.
   store::v1::SessionRecord record;
   // Finished, and not yet committed.
-  std::vector<ArtifactStore::Record> artifacts;
+  std::vector<FinishedArtifact> artifacts;
   // The agent's report for its whole conversation, if it makes one.
   UsageByModel cumulative_usage;
 };

@@ -1,9 +1,6 @@
-// Removing what is stored: by age, and on request.
+// How long artifacts and sessions stay.
 #pragma once
 
-#include <string>
-
-#include "perch/v1/artifact_service.pb.h"
 #include "supervisor/sessions/services.h"
 
 namespace perch {
@@ -25,10 +22,8 @@ class Collector {
   Pending next_;
 };
 
-// Expires the artifacts that `request` selects, and removes what ended sessions quote of them. It
-// blocks, and waits for the loop.
-absl::StatusOr<v1::PurgeArtifactsResponse> Purge(Services& services, const std::string& tenant,
-                                                 const v1::PurgeArtifactsRequest& request);
+// Whether it is pinned, or its session has not ended and may still need it. If in doubt, it is.
+bool IsProtected(const Services& services, const ArtifactStore::Record& record);
 
 // With the time at which it will expire.
 v1::Artifact Describe(const ArtifactStore::Record& record, const StoreConfig& config);

@@ -13,27 +13,27 @@ namespace perch {
 // a call returns, and they exist once `sealed` is committed.
 class Sealer {
  public:
-  Sealer(const ArtifactStore& store, const v1::Session& session,
-         std::vector<ArtifactStore::Record>& sealed)
+  using Observer = std::function<void(absl::string_view)>;
+
+  Sealer(ArtifactStore& store, const v1::Session& session, std::vector<FinishedArtifact>& sealed)
       : store_(store), tenant_(session.tenant()), session_id_(session.id()), sealed_(sealed) {}
 
   absl::StatusOr<v1::ArtifactRef> SealText(absl::string_view role, absl::string_view text);
-  // `observe` sees the bytes as they pass. A file that was never made counts as empty.
-  absl::StatusOr<v1::ArtifactRef> SealFile(
-      absl::string_view role, const std::string& path,
-      const std::function<void(absl::string_view)>& observe = nullptr);
+  // `observe` sees the bytes once, as they pass. A file that was never made counts as empty.
+  absl::StatusOr<v1::ArtifactRef> SealFile(absl::string_view role, const std::string& path,
+                                           const Observer& observe = nullptr);
 
   // For an artifact that this has sealed.
   absl::StatusOr<ArtifactReader> Open(const v1::ArtifactRef& artifact) const;
 
  private:
-  ArtifactWriter Create(absl::string_view role) const;
+  absl::StatusOr<ArtifactWriter> Create(absl::string_view role);
   absl::StatusOr<v1::ArtifactRef> Finish(ArtifactWriter& writer);
 
-  const ArtifactStore& store_;
+  ArtifactStore& store_;
   std::string tenant_;
   std::string session_id_;
-  std::vector<ArtifactStore::Record>& sealed_;
+  std::vector<FinishedArtifact>& sealed_;
 };
 
 }  // namespace perch

@@ -66,6 +66,7 @@ void Services::Stop() {
   launches.Stop();
   results.Stop();
   projections.Stop();
+  searches.Stop();
 }
 
 std::vector<std::string> Services::Warnings() const {
@@ -82,8 +83,9 @@ std::vector<std::string> Services::Warnings() const {
 absl::Status Services::CheckQuota(const std::string& tenant, uint64_t more_bytes) const {
   const uint64_t quota = config.store.QuotaOf(tenant);
   if (quota == 0) return absl::OkStatus();
+  PERCH_ASSIGN_OR_RETURN(const uint64_t used, artifacts.UsedBytes(tenant));
+  if (used + more_bytes <= quota) return absl::OkStatus();
   PERCH_ASSIGN_OR_RETURN(const uint64_t stored, artifacts.StoredBytes(tenant));
-  if (stored + more_bytes <= quota) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
       "the quota of ", FormatSize(quota), " for tenant ", tenant, " has no room for this, with ",
       FormatSize(stored), " stored; `perch purge` frees space"));

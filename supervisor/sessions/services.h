@@ -34,7 +34,8 @@ class Services {
   // OK if the store can take new work, and otherwise why not.
   absl::Status CheckStore() const;
 
-  // RESOURCE_EXHAUSTED if the tenant has no room for `more_bytes`.
+  // RESOURCE_EXHAUSTED if the tenant has no room for `more_bytes`, besides all that it has stored
+  // and is storing.
   absl::Status CheckQuota(const std::string& tenant, uint64_t more_bytes) const;
 
   // What whoever uses this daemon should know.
@@ -46,7 +47,8 @@ class Services {
   const Environment environment = CurrentEnvironment();
   const std::unique_ptr<Database> database;
   const Journal journal{*database};
-  const ArtifactStore artifacts{*database, home.artifacts()};
+  // Whoever has the services may write to it, as to the database.
+  mutable ArtifactStore artifacts{*database, home.artifacts()};
   const Worktrees worktrees;
   Installations installations;
   // Null for the native projector.
@@ -65,6 +67,7 @@ class Services {
   WorkerPool launches{8};
   WorkerPool results{8};
   WorkerPool projections{4};
+  WorkerPool searches{4};
 
  private:
   Services(const Home& home, Config config, std::unique_ptr<Database> database);

@@ -1,7 +1,9 @@
 #include "artifacts/store/grep.h"
 
 #include <gmock/gmock.h>
+#include <rapidcheck/gtest.h>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tests/artifacts/temporary_store.h"
 
@@ -70,6 +72,62 @@ TEST_F(GrepTest, FindsAMatchThatStraddlesFramesInAHugeLine) {
 
 TEST_F(GrepTest, AnchorsDoNotMatchWhereAHugeLineWasCut) {
   EXPECT_TRUE(Search("a" + std::string(5 << 20, 'b') + "c", "^b|b$").empty());
+}
+
+TEST_F(GrepTest, FindsWhatIsShownAsWellAsWhatIsStored) {
+  for (const char* line : {"\x1b[1;31merror\x1b[0m: caf\xc3\xa9 closed", "error: caf\xe9 closed",
+                           "\357\273\277error: cafe closed", "50%\rerror: cafe closed\r60%"}) {
+    EXPECT_EQ(Search(line, "^error: caf. closed$").size(), 1) << line;
+  }
+  EXPECT_EQ(Search("\x1b[31mred", R"(\x1b\[31m)").size(), 1);
+  EXPECT_TRUE(Search("one\rtwo", "onetwo").empty());
+}
+
+TEST_F(GrepTest, ShowsTheMatchInALongColouredLine) {
+  std::string filler;
+  for (int count = 0; count < 10'000; ++count) filler += "\x1b[1m.\x1b[0m";
+  const auto lines = Search(filler + "nee\x1b[0mdle" + filler, "needle");
+  ASSERT_EQ(lines.size(), 1);
+  EXPECT_THAT(lines[0].text(), HasSubstr("nee\x1b[0mdle"));
+}
+
+TEST_F(GrepTest, SearchesLittleAtATimeWithACostlyPatternAndRefusesAHugeOne) {
+  EXPECT_EQ(
+      Search(std::string(300'000, 'x') + "a" + std::string(100, 'x') + "c", "a.{100}c").size(), 1);
+  request_.set_pattern("a.{1000}.{1000}c");
+  EXPECT_THAT(std::string(Grep::Create(store_.Put(""), request_).status().message()),
+              HasSubstr("instructions"));
+}
+
+RC_GTEST_PROP(GrepProperty, AgreesWithASearchOfEachLine, (bool invert)) {
+  static TemporaryStore store(kTinyFrames);
+  const auto lines = *rc::gen::container<std::vector<std::string>>(
+      rc::gen::element<std::string>("", "ab", "ba", "bbbbbbbab", "aaaaaaaaaaaaaaa"));
+  const auto first = *rc::gen::inRange<size_t>(1, lines.size() + 3);
+  const auto last = *rc::gen::inRange<size_t>(first, lines.size() + 4);
+  v1::GrepArtifactRequest request;
+  request.set_pattern("ab");
+  request.set_invert(invert);
+  request.mutable_lines()->set_first(first);
+  request.mutable_lines()->set_last(last);
+  std::string content;
+  std::string expected;
+  for (size_t number = 1; number <= lines.size(); ++number) {
+    const std::string& line = lines[number - 1];
+    if (number >= first && number <= last && absl::StrContains(line, "ab") != invert) {
+      absl::StrAppend(&expected, number, ":", content.size(), ":", line, "\n");
+    }
+    absl::StrAppend(&content, line, "\n");
+  }
+
+  std::string found;
+  for (const auto grep = Grep::Create(store.Put(content), request).value(); !grep->done();) {
+    const v1::GrepArtifactResponse response = grep->Next().value();
+    for (const v1::GrepLine& line : response.lines()) {
+      absl::StrAppend(&found, line.number(), ":", line.offset(), ":", line.text(), "\n");
+    }
+  }
+  RC_ASSERT(found == expected);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
+#include "artifacts/projection/masked_text.h"
 #include "base/text.h"
 #include "tests/artifacts/temporary_store.h"
 
@@ -63,8 +64,32 @@ TEST(FidelityTest, ExactContentIsWholeAndUnalteredOrByRef) {
 
 TEST(FidelityTest, ExactContentWithACredentialIsByRef) {
   const std::string key = "sk-ant-made-up-0123456789abcdefghij";
-  EXPECT_THAT(ProjectText(key, 500, v1::CONTENT_KIND_EXACT).text(), Not(HasSubstr("made-up")));
-  EXPECT_EQ(ProjectText(key + " \xff", 500).exact_bytes(), "");
+  for (const std::string before : {"", "\x1b[1m", "50%\r\x1b[1m", "\x1b]8;;", "caf\xe9"}) {
+    EXPECT_THAT(ProjectText(before + key, 500, v1::CONTENT_KIND_EXACT).text(),
+                HasSubstr("holds a credential"));
+    const v1::Projection invalid = ProjectText(before + key + " \xff", 500);
+    EXPECT_EQ(invalid.exact_bytes(), "");
+    if (before != "\x1b]8;;") {
+      EXPECT_THAT(invalid.text(), Not(HasSubstr("made-up")));
+    }
+  }
+}
+
+TEST(FidelityTest, AnInvalidByteDoesNotSplitACredential) {
+  EXPECT_THAT(ProjectText(Log() + "password=Zq8v\xe9Made1Up\n", 300).text(),
+              EndsWith("password=[masked]\n"));
+}
+
+TEST(MaskedTextTest, NoRangeShowsPartOfACredentialOrOfACharacter) {
+  const std::string bytes = "日本 \x1b[1mPASSWORD=qqq\x1b[0mqqq 語";
+  const MaskedText text(bytes);
+  EXPECT_EQ(text.ShowAll().text, "日本 PASSWORD=[masked] 語");
+  for (size_t begin = 0; begin < bytes.size(); ++begin) {
+    for (size_t end = begin; end <= bytes.size(); ++end) {
+      EXPECT_THAT(text.ShowAll().text, HasSubstr(text.Show(begin, end).text));
+      EXPECT_TRUE(IsValidUtf8(text.Show(begin, end).text));
+    }
+  }
 }
 
 TEST(FidelityTest, BinaryIsByRefWithItsTypeHoweverSmall) {
@@ -86,11 +111,20 @@ TEST(ProjectionTest, WhatFitsComesBackWhole) {
   EXPECT_TRUE(ProjectText(content, 199).truncated());
 }
 
-RC_GTEST_PROP(ProjectionTest, IsValidUtf8WithinItsBudget,
-              (const std::vector<std::string>& pieces, uint8_t budget, bool exact)) {
+RC_GTEST_PROP(ProjectionTest, IsValidUtf8WithinItsBudget, ()) {
+  const auto pieces = *rc::gen::container<std::vector<std::string>>(rc::gen::element<std::string>(
+      "\n", "\r", "\r\n", "step 12 went well\n", "error: no such file\n", "日本語", "\x1b[31m",
+      "PASSWORD=abcd ", std::string(60, 'x')));
+  const std::string end =
+      *rc::gen::weightedElement<std::string>({{6, ""}, {2, "\xff"}, {1, std::string(200, '\0')}});
+  const bool exact = *rc::gen::weightedElement<bool>({{5, false}, {1, true}});
+  const size_t budget = *rc::gen::resize(100, rc::gen::inRange<size_t>(0, 600));
   std::string content;
   for (const std::string& piece : pieces) content += piece;
-  const std::string text = ProjectText(content, budget, static_cast<v1::ContentKind>(exact)).text();
+  const v1::Projection projection =
+      ProjectText(content + end, budget, static_cast<v1::ContentKind>(exact));
+  RC_TAG(v1::Fidelity_Name(projection.fidelity()));
+  const std::string& text = projection.text();
   RC_ASSERT(text.size() <= budget);
   RC_ASSERT(IsValidUtf8(text));
 }

@@ -10,22 +10,33 @@ namespace perch {
 
 class TemporaryStore {
  public:
-  TemporaryStore() { PERCH_CHECK(MakeDirectory(directory_ / "files").ok()); }
+  explicit TemporaryStore(ArtifactLayout layout = {})
+      : store_(*database_, directory_ / "files", layout) {
+    PERCH_CHECK(MakeDirectory(store_.directory()).ok());
+  }
 
-  // Stores `content` in pieces of `piece_size`, and opens it again.
-  ArtifactReader Put(absl::string_view content, v1::ContentKind kind = {},
-                     size_t piece_size = 1 << 20) {
+  // Writes `content` in pieces of `piece_size`, and does not commit it.
+  FinishedArtifact Write(absl::string_view content, const std::string& seed,
+                         v1::ContentKind kind = {}, size_t piece_size = 1 << 20) {
     v1::Artifact description;
     description.set_kind(kind);
-    ArtifactWriter writer = store_.Create("local", description, std::to_string(++count_));
+    ArtifactWriter writer = store_.Create("local", description, seed).value();
     for (size_t at = 0; at < content.size(); at += piece_size) {
       PERCH_CHECK(writer.Append(content.substr(at, piece_size)).ok());
     }
-    PERCH_CHECK(store_.Commit({writer.Finish().value()}, {}).ok());
-    return Open(writer.ref()).value();
+    return writer.Finish().value();
   }
 
-  const ArtifactStore& store() const { return store_; }
+  // Stores `content`, and opens it again.
+  ArtifactReader Put(absl::string_view content, v1::ContentKind kind = {},
+                     size_t piece_size = 1 << 20) {
+    const FinishedArtifact finished = Write(content, std::to_string(++count_), kind, piece_size);
+    PERCH_CHECK(store_.Commit({finished}, {}).ok());
+    return Open(finished.record.artifact().content().ref()).value();
+  }
+
+  ArtifactStore& store() { return store_; }
+  Database& database() { return *database_; }
 
   absl::StatusOr<ArtifactReader> Open(const std::string& ref) { return store_.Open("local", ref); }
 
@@ -36,8 +47,11 @@ class TemporaryStore {
  private:
   TemporaryDirectory directory_;
   std::unique_ptr<Database> database_ = Database::Open(directory_ / "journal").value();
-  ArtifactStore store_{*database_, directory_ / "files"};
+  ArtifactStore store_;
   int count_ = 0;
 };
+
+// Frames of a few bytes, so that short content meets every boundary, in a record or in a file.
+inline constexpr ArtifactLayout kTinyFrames{.frame_size = 7, .max_inline_bytes = 100};
 
 }  // namespace perch

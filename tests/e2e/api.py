@@ -58,7 +58,8 @@ class Api:
     def put(self, *pieces, **fields):
         first = artifact_service_pb2.PutArtifactRequest(**fields)
         rest = (artifact_service_pb2.PutArtifactRequest(data=piece) for piece in pieces)
-        return self.artifacts.PutArtifact(iter([first, *rest]), timeout=DEADLINE).artifact
+        last = artifact_service_pb2.PutArtifactRequest(last=True)
+        return self.artifacts.PutArtifact(iter([first, *rest, last]), timeout=DEADLINE).artifact
 
     def read(self, artifact, **fields):
         request = artifact_service_pb2.ReadArtifactRequest(ref=artifact.ref, **fields)

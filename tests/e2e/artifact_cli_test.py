@@ -135,6 +135,8 @@ def test_a_stream_goes_on_across_a_killed_daemon(perch, command):
         ["-iB1", "-A3", "-m2", "Step .00 "],
         ["-F", "--", "-v (a"],
         ["nowhere"],
+        ["-nv", "-m3", "-A1", "step [1-9]..? "],
+        ["-c", "-C1", "step 4.. "],
     ],
 )
 def test_grep_prints_what_grep_prints(perch, arguments):
@@ -217,12 +219,27 @@ def test_a_purge_spares_what_is_kept_until_it_is_released(perch):
     assert b"would purge 1 artifact" in perch.ok("purge", "--owner", "job", "--dry-run")
     assert b"purged 0" in perch.ok("purge", "--older-than", "7d")
     assert b"kept 1" in perch.ok("purge", "--owner", "job")
-    assert b"expired" in perch.ok("stat", gone)
+    assert b"purged" in perch.ok("stat", gone)
     perch.ok("keep", other)
     perch.ok("keep", "--release", kept)
     perch.ok("purge", "--all")
 
     assert [stat(perch, ref)["expired"] for ref in (kept, gone, other)] == [True, True, False]
+
+
+def test_what_project_stores_can_be_owned_pinned_and_listed(perch):
+    perch.ok("project", "--owner", "job", "--pin", stdin=LOG)
+    put(perch, b"other")
+
+    _, row = perch.ok("refs", "--owner", "job").decode().splitlines()
+    assert row.split()[-2:] == ["pinned", "job"]
+    assert perch.ok("grep", "--lines", "4999-", "-c", "well", row.split()[0]) == b"2\n"
+
+
+def test_a_fruitless_search_says_when_the_content_is_not_utf8(perch):
+    result = perch.call("grep", "日本", put(perch, "日本".encode("utf-16")))
+
+    assert result.returncode == 1 and b"utf-16" in result.stderr
 
 
 def test_a_purge_by_session_takes_a_prefix(perch):

@@ -65,3 +65,27 @@ def test_output_that_leaves_no_room_for_a_copy_is_still_stored(small):
     data = os.urandom(10 << 20)
     (small.work / "data").write_bytes(data)
     assert small.cat(small.run("--", "cat", "data")["stdout"]) == data
+
+
+def test_output_is_compressed_whenever_its_compressed_copy_fits(small):
+    subprocess.run(["mount", "-o", "remount,size=40m", small.home.parent], check=True)
+    session = small.sh("yes | head -c 25000000")
+    assert int(small.json("stat", session["stdout"]["ref"])["artifact"]["stored_bytes"]) < 100_000
+
+
+def test_a_large_put_leaves_the_last_of_the_disk_to_sessions(small):
+    assert "kept for sessions" in small.error("put", stdin=os.urandom(5 << 20))
+    small.ok("put", stdin=b"small enough for the journal")
+    assert outcome(small.sh("true"))[0] == "SUCCEEDED"
+
+
+def test_a_purge_frees_a_disk_too_full_to_record_it(small):
+    stdout = small.sh("head -c 5000000 /dev/urandom")["stdout"]
+    wait_until(lambda: not any((small.home / "sessions").iterdir()))
+    fill(small)
+    # The next daemon cannot open its journal for writing.
+    small.kill_daemon()
+
+    small.ok("purge", "--all")
+    assert "purged" in small.error("cat", stdout["ref"])
+    assert outcome(small.sh("true"))[0] == "SUCCEEDED"

@@ -63,8 +63,8 @@ def field(text, name):
     return re.search(rf"^{name} +(\S+)", text, re.MULTILINE)[1]
 
 
-def put(perch, content):
-    return perch.ok("put", stdin=content).decode().strip()
+def put(perch, content, *flags):
+    return perch.ok("put", *flags, stdin=content).decode().strip()
 
 
 @pytest.fixture
@@ -214,6 +214,31 @@ def test_credentials_are_masked_in_every_result(mcp):
         mcp.tool("project_artifact", ref=ref),
     ):
         assert "masked" in text and TOKEN[:12] not in text and "\x1b" not in text
+
+
+def test_no_range_and_no_search_shows_part_of_a_private_key(perch, mcp):
+    body = ["MIIq7Zr2Lm9Xw4Tb8Nc3Vd6Hs1Jk5Pf0Gy7Ua2E" * 2] * 9
+    lines = ["-----BEGIN PRIVATE" + " KEY-----", *body, "-----END PRIVATE KEY-----"]
+    ref = put(perch, "\n".join(lines).encode())
+
+    assert mcp.tool("read_artifact", ref=ref, lines="4-5") == "[masked]\n[masked]\n"
+    assert mcp.tool("read_artifact", ref=ref, bytes="200-220") == "[masked]"
+    assert mcp.tool("grep_artifact", ref=ref, pattern="^MII", from_line=10) == "10:[masked]\n"
+
+
+def test_what_a_result_shows_can_be_searched_for_and_has_whole_characters(perch, mcp):
+    ref = put(perch, "日本\x1b[31merror\x1b[0m: limit\n".encode(), "--exact")
+
+    assert mcp.tool("project_artifact", ref=ref) == "日本error: limit\n"
+    assert mcp.tool("grep_artifact", ref=ref, pattern="error: limit") == "1:日本error: limit\n"
+    assert mcp.tool("read_artifact", ref=ref, bytes="1-3") == "日本"
+
+
+def test_a_projection_keeps_its_budget_and_says_if_its_query_was_not_used(perch, mcp):
+    log = b"step went well\n" * 1000
+    assert len(mcp.tool("project_artifact", ref=put(perch, log), budget=200).encode()) <= 200
+    text = mcp.tool("project_artifact", ref=put(perch, log + b"\xff"), budget=400, query="step")
+    assert "query was not used" in text and len(text.encode()) <= 400
 
 
 def test_binary_content_is_named_by_ref(perch, mcp):

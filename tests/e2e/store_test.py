@@ -136,6 +136,44 @@ def test_a_purge_selects_by_owner_and_takes_a_sessions_quotes_with_it(perch, api
     assert (after.state, after.stdout, after.projection.text) == (session.state, session.stdout, "")
 
 
+def test_a_purge_takes_a_sessions_quotes_after_its_artifacts_have_expired(perch):
+    api = configured(perch, {"store": {"retention": "200ms"}})
+    session = api.wait(api.sh("echo private"))
+    wait_until(lambda: describe(api, session.stdout).expired)
+    assert b"Its output expired" in perch.ok("show", session.id)
+
+    assert purge(api, older_than={}, dry_run=True).cleared_sessions == 1
+    assert api.wait(session).projection.text == "private\n"
+    assert purge(api, older_than={}).cleared_sessions == 1
+    assert api.wait(session).projection.text == ""
+
+
+def test_a_purged_ref_is_not_forgotten_before_its_session_is_due(perch):
+    api = configured(perch, {"store": {"retention": "2s", "keys_outlive": "1ms"}})
+    clock = api.put(b"older than the session").content
+    session = api.wait(api.sh("echo hi"))
+    purge(api, owner=session.id)
+
+    wait_until(lambda: "purged" not in refusal(lambda: api.read(session.stdout))[1])
+    assert describe(api, clock).expired
+
+
+def test_a_list_pages_through_the_matching_artifacts_of_one_tenant(api):
+    wanted = sorted(api.put(b"x", owner="job").content.ref for _ in range(5))
+    api.put(b"x", owner="job", tenant="other")
+    api.put(b"x", owner="job", pinned=True)
+    api.put(b"x")
+    purge(api, refs=[wanted.pop()])
+
+    listed = []
+    request = store.ListArtifactsRequest(owner="job", pinned=False, page_size=3)
+    while not listed or request.page_token:
+        page = api.artifacts.ListArtifacts(request)
+        listed.append([artifact.content.ref for artifact in page.artifacts])
+        request.page_token = page.next_page_token
+    assert listed == [wanted[:3], wanted[3:]]
+
+
 @pytest.mark.parametrize("damage", ["flip", "truncate"])
 def test_damage_is_data_loss_and_a_scrub_finds_it(perch, api, damage):
     data = os.urandom(3 << 20)
@@ -177,11 +215,31 @@ def test_a_failure_keeps_its_status_reason_and_ref_at_any_budget(perch, budget):
     assert perch.cat(session["stderr"]).endswith(b"9999\n")
 
 
+def test_a_result_names_the_parts_that_it_has_no_room_for(perch):
+    text = perch.sh("seq 500; seq 500 >&2; exit 1", "--budget", "300")["projection"]["text"]
+
+    assert text.startswith("[stderr]\n") and text.endswith("[not shown: stdout]\n")
+    assert len(text.encode()) <= 300
+
+
+@pytest.mark.parametrize(("errors", "chatter"), [(1, 2), (2, 1)])
+def test_a_stream_that_only_chatters_yields_to_one_with_errors(perch, errors, chatter):
+    command = f"seq -f 'a.c:%g:1: error: unknown name' 99 >&{errors}; seq 9999 >&{chatter}; exit 1"
+    parts = perch.sh(command, "--budget", "1000")["projection"]["text"].split("[stderr]\n")
+
+    assert 0 < len(parts[chatter - 1].encode()) < 300
+
+
+def test_a_results_exact_bytes_stay_out_of_the_journal(perch):
+    assert not perch.sh(r"printf 'caf\351 closed\n'")["projection"].get("exact_bytes")
+
+
 def test_a_huge_outputs_result_marks_its_unscanned_middle_truly(perch):
     session = perch.sh("seq 8000000; echo 'error: the end'; exit 1")
     lines = session["projection"]["text"].splitlines()
 
     assert "error: the end" in lines
+    assert b"was not looked at" in perch.ok("show", session["id"])
     gaps = [
         (at, line)
         for at, line in enumerate(lines[:-1])

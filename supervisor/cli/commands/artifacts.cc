@@ -1,8 +1,10 @@
-// cat, grep and stat.
+// cat, grep, stat and refs.
 #include <limits>
 #include <memory>
 
+#include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "policy/limits.h"
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/context.h"
 #include "supervisor/cli/render_artifact.h"
@@ -25,7 +27,23 @@ struct GrepFlags {
   FlagValue before;
   FlagValue around;
   FlagValue max_count;
+  FlagValue lines;
+  bool invert = false;
+  bool count = false;
+  // Takes the flags of grep that ask for what is always so.
+  bool implied = false;
 };
+
+struct RefsFlags {
+  FlagValue owner;
+  bool pinned = false;
+};
+
+absl::StatusOr<v1::GetArtifactResponse> LookUp(const std::string& ref, Context& context) {
+  auto request = context.NewRequest<v1::GetArtifactRequest>();
+  request.set_ref(ref);
+  return context.client.Call(request);
+}
 
 absl::StatusOr<ExitCode> Cat(const CatFlags& flags, Context& context) {
   auto request = context.NewRequest<v1::ReadArtifactRequest>();
@@ -57,8 +75,12 @@ absl::StatusOr<v1::GrepArtifactRequest> MakeGrepRequest(const GrepFlags& flags,
   PERCH_ASSIGN_OR_RETURN(const int64_t around, ContextLines("-C", flags.around, 0));
   PERCH_ASSIGN_OR_RETURN(const int64_t before, ContextLines("-B", flags.before, around));
   PERCH_ASSIGN_OR_RETURN(const int64_t after, ContextLines("-A", flags.after, around));
-  request.set_before(before);
-  request.set_after(after);
+  request.set_before(flags.count ? 0 : before);
+  request.set_after(flags.count ? 0 : after);
+  request.set_invert(flags.invert);
+  v1::ReadArtifactRequest range;
+  PERCH_RETURN_IF_ERROR(SetRange(std::nullopt, flags.lines, range));
+  if (range.has_lines()) *request.mutable_lines() = range.lines();
   if (flags.max_count) {
     PERCH_ASSIGN_OR_RETURN(const int64_t count, ParseInteger("-m", *flags.max_count, 1,
                                                              std::numeric_limits<int64_t>::max()));
@@ -68,13 +90,15 @@ absl::StatusOr<v1::GrepArtifactRequest> MakeGrepRequest(const GrepFlags& flags,
 }
 
 absl::StatusOr<ExitCode> Grep(const GrepFlags& flags, Context& context) {
+  if (flags.count && context.json) return absl::InvalidArgumentError("give -c or --json, not both");
   PERCH_ASSIGN_OR_RETURN(const auto request, MakeGrepRequest(flags, context));
   Console& out = context.out;
   GrepFormatter formatter(request);
-  bool found = false;
+  uint64_t lines = 0;
   PERCH_RETURN_IF_ERROR(context.client.Stream(
       request, [&](const v1::GrepArtifactResponse& batch) -> absl::StatusOr<bool> {
-        found = true;
+        lines += batch.lines_size();
+        if (flags.count) return true;
         std::string text;
         for (const v1::GrepLine& line : batch.lines()) {
           text += formatter.Format(
@@ -83,14 +107,33 @@ absl::StatusOr<ExitCode> Grep(const GrepFlags& flags, Context& context) {
         PERCH_RETURN_IF_ERROR(context.Print(batch, text).status());
         return !out.closed();
       }));
-  return found ? ExitCode::kOk : ExitCode::kNotSucceeded;
+  if (flags.count) PERCH_RETURN_IF_ERROR(out.Write(absl::StrCat(lines, "\n")));
+  if (lines > 0) return ExitCode::kOk;
+  PERCH_ASSIGN_OR_RETURN(const auto described, LookUp(request.ref(), context));
+  const std::string caveat = RenderSearchCaveat(described.artifact());
+  if (!caveat.empty()) context.err.Note(caveat);
+  return ExitCode::kNotSucceeded;
 }
 
 absl::StatusOr<ExitCode> Stat(Context& context) {
-  auto request = context.NewRequest<v1::GetArtifactRequest>();
-  request.set_ref(context.operands.words[0]);
-  PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Call(request));
+  PERCH_ASSIGN_OR_RETURN(const auto response, LookUp(context.operands.words[0], context));
   return context.Print(response, RenderArtifact(response.artifact(), context.out.style()));
+}
+
+absl::StatusOr<ExitCode> Refs(const RefsFlags& flags, Context& context) {
+  if (flags.owner == "") return absl::InvalidArgumentError("--owner is empty");
+  auto request = context.NewRequest<v1::ListArtifactsRequest>();
+  request.set_owner(flags.owner.value_or(""));
+  if (flags.pinned) request.set_pinned(true);
+  request.set_page_size(kMaxPageSize);
+  do {
+    PERCH_ASSIGN_OR_RETURN(const auto page, context.client.Call(request));
+    const bool first = request.page_token().empty();
+    PERCH_RETURN_IF_ERROR(
+        context.Print(page, RenderArtifacts(page, first, context.out.style())).status());
+    request.set_page_token(page.next_page_token());
+  } while (!request.page_token().empty() && !context.out.closed());
+  return ExitCode::kOk;
 }
 
 }  // namespace
@@ -129,6 +172,10 @@ Command GrepCommand() {
               {"-B,--before-context", "N", "Also N lines before each match", &flags->before},
               {"-C,--context", "N", "Also N lines on both sides", &flags->around},
               {"-m,--max-count", "N", "Stop after N matching lines", &flags->max_count},
+              {"-v,--invert-match", "", "The lines that do not match", &flags->invert},
+              {"-c,--count", "", "Print only how many lines match", &flags->count},
+              {"--lines", "A-B", "Search only these lines; also A-", &flags->lines},
+              {"-n,-E", "", "Always on: line numbers, and extended syntax", &flags->implied},
           },
       .examples = {"perch grep -i -C 3 'error|panic' \"$ref\"",
                    "perch grep -F -- -Werror \"$ref\""},
@@ -145,6 +192,19 @@ Command StatCommand() {
       .max_operands = 1,
       .examples = {"perch stat \"$ref\""},
       .run = Stat,
+  };
+}
+
+Command RefsCommand() {
+  const auto flags = std::make_shared<RefsFlags>();
+  return {
+      .name = "refs",
+      .summary = "List what is stored",
+      .flags = {{"--owner", "NAME", "Put under this name, or made by the session with this id",
+                 &flags->owner},
+                {"--pinned", "", "Only what is pinned", &flags->pinned}},
+      .examples = {"perch refs --pinned", "perch refs --owner build-17 --json"},
+      .run = [flags](Context& context) { return Refs(*flags, context); },
   };
 }
 

@@ -16,6 +16,7 @@ Command CatCommand();
 Command GrepCommand();
 Command ProjectCommand();
 Command StatCommand();
+Command RefsCommand();
 Command KeepCommand();
 Command PurgeCommand();
 Command ChatCommand();

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
@@ -112,10 +113,12 @@ Findings CheckArtifacts(const Subject& subject) {
   if (!subject.scrub || !subject.status.ok()) return {};
   // By ref, since a scrub that starts over finds the same damage again.
   std::map<std::string, v1::Damage> damaged;
+  std::set<std::string> strays;
   std::string totals;
   const absl::Status scrubbed = subject.context.client.Stream(
       v1::ScrubStoreRequest(), [&](const v1::ScrubStoreResponse& step) {
         for (const v1::Damage& damage : step.damage()) damaged[damage.ref()] = damage;
+        strays.insert(step.stray_files().begin(), step.stray_files().end());
         totals = absl::StrCat("read ", Counted(step.artifacts(), "artifact"), " (",
                               FormatSize(step.bytes()), "), ", damaged.size(), " damaged");
         return true;
@@ -125,6 +128,10 @@ Findings CheckArtifacts(const Subject& subject) {
     findings.push_back({"artifact", absl::StrCat(ref, ": ", damage.detail()),
                         absl::StrCat("restore it from a backup, or run `perch purge --tenant ",
                                      damage.tenant(), " ", ref, "`")});
+  }
+  for (const std::string& path : strays) {
+    findings.push_back({"stray file", path + " is not in the journal",
+                        "restore the journal that has it, or read it with zstdcat and remove it"});
   }
   if (scrubbed.ok()) {
     findings.push_back(

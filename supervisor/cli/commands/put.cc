@@ -21,6 +21,7 @@ struct PutFlags {
   bool exact = false;
   FlagValue owner;
   bool pin = false;
+  FlagValue key;
 };
 
 struct ProjectFlags {
@@ -45,6 +46,7 @@ std::optional<uint64_t> KnownSize(int fd) {
 // Stores the file that the operand names, or else stdin.
 absl::StatusOr<v1::PutArtifactResponse> Store(const PutFlags& flags, Context& context) {
   if (flags.owner == "") return absl::InvalidArgumentError("--owner is empty");
+  if (flags.key == "") return absl::InvalidArgumentError("--key is empty");
   const std::vector<std::string>& words = context.operands.words;
   const bool from_stdin = words.empty() || words[0] == "-";
   const std::string name = from_stdin ? "stdin" : words[0];
@@ -57,6 +59,7 @@ absl::StatusOr<v1::PutArtifactResponse> Store(const PutFlags& flags, Context& co
   if (flags.exact) header.set_kind(v1::CONTENT_KIND_EXACT);
   header.set_owner(flags.owner.value_or(""));
   header.set_pinned(flags.pin);
+  header.set_request_id(flags.key.value_or(""));
   const std::optional<uint64_t> size = KnownSize(fd);
   if (size) header.set_size(*size);
 
@@ -95,8 +98,9 @@ absl::StatusOr<ExitCode> Project(const ProjectFlags& flags, Context& context) {
     request.set_ref(stored.artifact().content().ref());
   } else if (!context.operands.words.empty()) {
     return absl::InvalidArgumentError("give --ref or a FILE, not both");
-  } else if (flags.put.exact) {
-    return absl::InvalidArgumentError("--exact is for new content; a ref keeps the kind it has");
+  } else if (flags.put.exact || flags.put.owner || flags.put.pin || flags.put.key) {
+    return absl::InvalidArgumentError(
+        "--exact, --owner, --pin and --key are for new content, not for --ref");
   } else {
     request.set_ref(*flags.ref);
   }
@@ -109,15 +113,24 @@ absl::StatusOr<ExitCode> Project(const ProjectFlags& flags, Context& context) {
   }
   PERCH_RETURN_IF_ERROR(response.status());
   if (context.json) return context.Print(*response, "");
-  context.err.Note(RenderProjectionNote(*response));
+  std::string note = "ref " + RenderRef(response->artifact().content());
+  if (failed) note += "; status: failed";
+  for (const std::string& remark : RemarksOn(response->projection(), request))
+    note += "; " + remark;
+  context.err.Note(note);
   PERCH_RETURN_IF_ERROR(context.out.WriteBytes(response->projection().text()));
   PERCH_RETURN_IF_ERROR(context.out.FinishBytes());
   if (context.out.is_terminal()) context.out.EndLine();
   return ExitCode::kOk;
 }
 
-Flag ExactFlag(PutFlags& flags) {
-  return {"--exact", "", "Only the whole will do: show all of it or its ref", &flags.exact};
+std::vector<Flag> WithPutFlags(PutFlags& put, std::vector<Flag> flags) {
+  flags.insert(flags.end(),
+               {{"--exact", "", "Only the whole will do: show all of it or its ref", &put.exact},
+                {"--owner", "NAME", "A name to list and purge it by", &put.owner},
+                {"--pin", "", "Keep it until `perch keep --release`", &put.pin},
+                {"--key", "KEY", "The same key and content give the same ref", &put.key}});
+  return flags;
 }
 
 }  // namespace
@@ -129,9 +142,7 @@ Command PutCommand() {
       .summary = "Store a file or stdin, and print its ref",
       .usage = "[FILE]",
       .max_operands = 1,
-      .flags = {ExactFlag(*flags),
-                {"--owner", "NAME", "A name to purge it by", &flags->owner},
-                {"--pin", "", "Keep it until `perch keep --release`", &flags->pin}},
+      .flags = WithPutFlags(*flags, {}),
       .examples = {"ref=$(make 2>&1 | perch put --owner build-17)", "perch put --pin report.pdf"},
       .run = [flags](Context& context) { return Put(*flags, context); },
   };
@@ -144,11 +155,12 @@ Command ProjectCommand() {
       .summary = "Store a file or stdin, and print what matters in it",
       .usage = "[--ref REF | FILE]",
       .max_operands = 1,
-      .flags = {{"--budget", "BYTES", "The most bytes to print (default: 4096)", &flags->budget},
-                {"--failed", kOptionalBool, "The command that printed it failed", &flags->failed},
-                ExactFlag(flags->put),
-                {"--query", "WORDS", "What you are looking for", &flags->query},
-                {"--ref", "REF", "Project what is already stored", &flags->ref}},
+      .flags = WithPutFlags(
+          flags->put,
+          {{"--budget", "BYTES", "The most bytes to print (default: 4096)", &flags->budget},
+           {"--failed", kOptionalBool, "The command that printed it failed", &flags->failed},
+           {"--query", "WORDS", "What you are looking for", &flags->query},
+           {"--ref", "REF", "Project what is already stored", &flags->ref}}),
       .examples = {"make 2>&1 | perch project", "perch project --failed --budget 2000 test.log",
                    "perch project --ref \"$ref\" --query \"connection refused\""},
       .run = [flags](Context& context) { return Project(*flags, context); },

@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "base/proto_time.h"
 #include "base/units.h"
 #include "supervisor/cli/commands/commands.h"
@@ -27,7 +28,9 @@ absl::StatusOr<ExitCode> Keep(bool release, Context& context) {
   const v1::Artifact& artifact = response.artifact();
   std::string text = (release ? "released " : "keeping ") + RenderRef(artifact.content());
   if (release && artifact.has_expire_time()) {
-    absl::StrAppend(&text, ", which expires ", RenderTime(artifact.expire_time()));
+    text += FromProto(artifact.expire_time()) <= absl::Now()
+                ? ", which is past its retention and goes at the next collection"
+                : ", which expires " + RenderTime(artifact.expire_time());
   }
   return context.Print(response, text + "\n");
 }
@@ -68,6 +71,9 @@ absl::StatusOr<ExitCode> Purge(const PurgeFlags& flags, Context& context) {
   std::string text = absl::StrCat(flags.dry_run ? "would purge " : "purged ",
                                   Counted(response.purged(), "artifact"), " (",
                                   FormatSize(response.freed_bytes()), ")");
+  if (response.cleared_sessions() > 0) {
+    absl::StrAppend(&text, " and the quotes in ", Counted(response.cleared_sessions(), "session"));
+  }
   if (response.kept() > 0) {
     absl::StrAppend(&text, "; kept ", response.kept(), " (pinned, or of a session that goes on)");
   }

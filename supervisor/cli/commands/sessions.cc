@@ -8,6 +8,7 @@
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/progress.h"
 #include "supervisor/cli/render.h"
+#include "supervisor/cli/render_artifact.h"
 #include "supervisor/cli/render_event.h"
 #include "supervisor/cli/render_traffic.h"
 #include "supervisor/cli/wire_view.h"
@@ -64,11 +65,25 @@ absl::StatusOr<ExitCode> ShowWire(const v1::Session& session, Context& context) 
   return ExitCode::kOk;
 }
 
+// A session outlives its artifacts, and still names them. Empty while its stdout is stored.
+std::string NoteOnGoneOutput(const v1::Session& session, Context& context) {
+  if (!session.has_stdout()) return "";
+  auto request = context.NewRequest<v1::GetArtifactRequest>();
+  request.set_ref(session.stdout().ref());
+  const auto found = context.client.Call(request);
+  if (!found.ok() || !found->artifact().expired()) return "";
+  return std::string(found->artifact().purged() ? "Its output was purged on "
+                                                : "Its output expired on ") +
+         RenderTime(found->artifact().expire_time()) + ".\n";
+}
+
 absl::StatusOr<ExitCode> Show(const SessionFlags& flags, Context& context) {
   PERCH_ASSIGN_OR_RETURN(const auto request, NameSession(flags.key, context));
   PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Call(request));
   if (flags.wire) return ShowWire(response.session(), context);
-  return context.Print(response.session(), RenderDetails(response.session(), context.out.style()));
+  std::string text = RenderDetails(response.session(), context.out.style());
+  if (!context.json) text += NoteOnGoneOutput(response.session(), context);
+  return context.Print(response.session(), text);
 }
 
 absl::StatusOr<ExitCode> Wait(const SessionFlags& flags, Context& context) {

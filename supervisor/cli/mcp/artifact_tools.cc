@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <limits>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "artifacts/projection/credentials.h"
+#include "absl/strings/str_join.h"
+#include "artifacts/projection/masked_text.h"
 #include "base/text.h"
 #include "policy/limits.h"
 #include "supervisor/cli/mcp/tools.h"
@@ -39,8 +41,39 @@ std::string NameBinary(const v1::Artifact& artifact) {
                       artifact.content().ref(), " > FILE`.]\n");
 }
 
-// The start of `data` that fits. It ends after a line, or else after a word, if it can: a
-// credential that is split between two pages would be masked in neither.
+// Shows ranges of one artifact, each masked in the light of what surrounds it.
+class RangeViewer {
+ public:
+  explicit RangeViewer(const ToolCall& call) : call_(call) {}
+
+  // The ranges come in order.
+  absl::StatusOr<std::string> Show(uint64_t offset, size_t length) {
+    if (!around_ || offset + length + kMaskContextBytes / 4 > end_) {
+      begin_ = offset - std::min<uint64_t>(offset, kMaskContextBytes);
+      end_ = offset + length + kMaskContextBytes;
+      auto request = call_.NewRequest<v1::ReadArtifactRequest>();
+      request.set_ref(call_.arguments.Text("ref"));
+      request.mutable_bytes()->set_offset(begin_);
+      request.mutable_bytes()->set_length(end_ - begin_);
+      std::string bytes;
+      PERCH_RETURN_IF_ERROR(
+          call_.client.Stream(request, [&](const v1::ReadArtifactResponse& piece) {
+            bytes += piece.data();
+            return true;
+          }));
+      around_.emplace(std::move(bytes));
+    }
+    return around_->Show(offset - begin_, offset - begin_ + length).text;
+  }
+
+ private:
+  const ToolCall& call_;
+  std::optional<MaskedText> around_;
+  uint64_t begin_ = 0;
+  uint64_t end_ = 0;
+};
+
+// The start of `data` that fits. It ends after a line, or else after a word, if it can.
 absl::string_view FirstPage(absl::string_view data, size_t max_bytes) {
   if (data.size() <= max_bytes) return data;
   const absl::string_view page = Utf8Head(data, max_bytes);
@@ -70,7 +103,7 @@ absl::StatusOr<std::string> Read(const ToolCall& call) {
   const absl::string_view page = FirstPage(data, max_bytes);
   if (IsBinary(artifact, page)) return NameBinary(artifact);
   if (page.empty()) return "[Empty.]\n";
-  std::string text = StripControlCodes(page);
+  PERCH_ASSIGN_OR_RETURN(std::string text, RangeViewer(call).Show(start, page.size()));
   if (const uint64_t next = start + page.size(); next < end) {
     absl::StrAppend(&text, absl::EndsWith(text, "\n") ? "" : "\n", "[The artifact has ",
                     Counted(artifact.lines(), "line"), ". For the rest, call again with bytes=\"",
@@ -87,31 +120,52 @@ absl::StatusOr<std::string> Grep(const ToolCall& call) {
   request.set_literal(call.arguments.IsSet("literal"));
   request.set_before(call.arguments.Number("context", 0));
   request.set_after(request.before());
-  const uint64_t from_line = call.arguments.Number("from_line", 1);
+  request.mutable_lines()->set_first(call.arguments.Number("from_line", 1));
   int64_t matches_left = call.arguments.Number("max_matches", kDefaultMatches);
+  // One more tells whether there are more.
+  request.set_max_matches(matches_left + 1);
   PERCH_ASSIGN_OR_RETURN(const v1::Artifact artifact, LookUp(call));
 
-  GrepFormatter formatter(request);
-  std::string text;
-  bool binary = false;
+  // More than a page can hold, even of lines that are mostly control codes.
+  constexpr size_t kEnoughBytes = 8 * kDefaultPageBytes;
+  std::vector<v1::GrepLine> lines;
+  size_t bytes = 0;
   PERCH_RETURN_IF_ERROR(call.client.Stream(request, [&](const v1::GrepArtifactResponse& batch) {
     for (const v1::GrepLine& line : batch.lines()) {
-      if (line.number() < from_line) continue;
-      const bool hidden = IsBinary(artifact, line.text());
-      const std::string shown = formatter.Format(
-          line, hidden ? "[binary]" : MaskCredentials(StripControlCodes(line.text())));
-      const bool full = !text.empty() && std::ssize(text) + std::ssize(shown) > kDefaultPageBytes;
-      if (full || (line.matched() && matches_left-- == 0)) {
-        absl::StrAppend(&text, "[For more, call again with from_line=", line.number(), ".]\n");
-        return false;
-      }
-      text += shown;
-      binary |= hidden;
+      lines.push_back(line);
+      bytes += line.text().size() + 1;
+      if (bytes > kEnoughBytes) return false;
     }
     return true;
   }));
-  if (binary) text += NameBinary(artifact);
-  return text.empty() ? "[No line matches.]\n" : text;
+  if (lines.empty()) {
+    const std::string caveat = RenderSearchCaveat(artifact);
+    return absl::StrCat("[No line matches", caveat.empty() ? "" : "; ", caveat, ".]\n");
+  }
+
+  GrepFormatter formatter(request);
+  RangeViewer viewer(call);
+  std::string text;
+  bool binary = false;
+  for (const v1::GrepLine& line : lines) {
+    const bool hidden = IsBinary(artifact, line.text());
+    std::string shown = "[binary]";
+    if (!hidden) {
+      PERCH_ASSIGN_OR_RETURN(shown, viewer.Show(line.offset(), line.text().size()));
+    }
+    // A carriage return is shown as a line break, and here each line has its number.
+    std::ranges::replace(shown, '\n', ' ');
+    shown = formatter.Format(line, shown);
+    const bool full = (!text.empty() && std::ssize(text) + std::ssize(shown) > kDefaultPageBytes) ||
+                      (bytes > kEnoughBytes && &line == &lines.back());
+    if (full || (line.matched() && matches_left-- == 0)) {
+      absl::StrAppend(&text, "[For more, call again with from_line=", line.number(), ".]\n");
+      break;
+    }
+    text += shown;
+    binary |= hidden;
+  }
+  return binary ? text + NameBinary(artifact) : text;
 }
 
 absl::StatusOr<std::string> Project(const ToolCall& call) {
@@ -120,12 +174,17 @@ absl::StatusOr<std::string> Project(const ToolCall& call) {
   request.set_budget_bytes(call.arguments.Number("budget", kDefaultProjectionBytes));
   request.set_failed(call.arguments.IsSet("failed"));
   request.set_query(call.arguments.Text("query"));
-  PERCH_ASSIGN_OR_RETURN(const auto response, call.client.Call(request));
-  const v1::Projection& projection = response.projection();
-  const bool line_is_open = !projection.text().empty() && projection.text().back() != '\n';
-  return absl::StrCat(
-      projection.text(), line_is_open ? "\n" : "", "[", RenderProjectionNote(response), ".",
-      projection.truncated() ? " read_artifact fetches what is left out." : "", "]\n");
+  PERCH_ASSIGN_OR_RETURN(auto response, call.client.Call(request));
+  const std::vector<std::string> remarks = RemarksOn(response.projection(), request);
+  const std::string note = absl::StrCat("[", absl::StrJoin(remarks, "; "), ".]\n");
+  // The note is part of the budget, and may have half of it.
+  if (remarks.empty() || note.size() > request.budget_bytes() / 2)
+    return response.projection().text();
+  if (note.size() + response.projection().text().size() > request.budget_bytes()) {
+    request.set_budget_bytes(request.budget_bytes() - note.size());
+    PERCH_ASSIGN_OR_RETURN(response, call.client.Call(request));
+  }
+  return note + response.projection().text();
 }
 
 }  // namespace
@@ -154,8 +213,9 @@ std::vector<Tool> ArtifactTools() {
                        std::numeric_limits<uint32_t>::max()}},
        .run = Grep},
       {.name = "project_artifact",
-       .description = "Return the lines that matter most in stored output of any size, such as the "
-                      "errors of a log. Every gap is marked with its range.",
+       .description =
+           "Return the lines that matter most in stored output of any size, such as the "
+           "errors of a log. Every gap is marked with its range, which read_artifact fetches.",
        .parameters = {ref,
                       {"query", kString, "Words that you are looking for."},
                       {"failed", kBoolean, "The command that printed it failed."},

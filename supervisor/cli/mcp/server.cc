@@ -2,18 +2,17 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <mutex>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "artifacts/projection/credentials.h"
+#include "artifacts/projection/masked_text.h"
 #include "base/text.h"
 #include "supervisor/cli/mcp/running_calls.h"
+#include "supervisor/cli/mcp/schema.h"
 #include "supervisor/cli/values.h"
 
 namespace perch {
@@ -49,13 +48,6 @@ enum ErrorCode {
   kUnsupportedVersion = -32022,
 };
 
-// Null if `object` lacks it, or is no object.
-const Json& Member(const Json& object, const std::string& name) {
-  static const Json* const missing = new Json();
-  const auto member = object.find(name);
-  return member == object.end() ? *missing : *member;
-}
-
 std::string TextOf(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
 
 bool IsId(const Json& value) { return value.is_string() || value.is_number(); }
@@ -76,97 +68,11 @@ bool IsHandshakeVersion(const std::string& version) {
   return std::count(kHandshakeVersions.begin(), kHandshakeVersions.end(), version) > 0;
 }
 
-Json SchemaOf(const Parameter& parameter) {
-  switch (parameter.type) {
-    case Parameter::Type::kInteger:
-      return {{"type", "integer"}, {"minimum", parameter.min}, {"maximum", parameter.max}};
-    case Parameter::Type::kBoolean:
-      return {{"type", "boolean"}};
-    case Parameter::Type::kStrings:
-      return {{"type", "array"}, {"items", {{"type", "string"}}}};
-    default:
-      return {{"type", "string"}};
-  }
-}
-
-Json Describe(const Tool& tool) {
-  Json schema = {{"type", "object"}, {"additionalProperties", false}};
-  for (const Parameter& parameter : tool.parameters) {
-    Json& property = schema["properties"][parameter.name] = SchemaOf(parameter);
-    property["description"] = parameter.description;
-    if (parameter.required) schema["required"].push_back(parameter.name);
-  }
-  const bool reads = tool.effect == Tool::Effect::kReads;
-  const bool starts = tool.effect == Tool::Effect::kStartsWork;
-  return {{"name", tool.name},
-          {"description", tool.description},
-          {"inputSchema", schema},
-          {"annotations",
-           {{"readOnlyHint", reads},
-            {"destructiveHint", !reads},
-            {"idempotentHint", !starts},
-            {"openWorldHint", starts}}}};
-}
-
-absl::StatusOr<ToolArguments::Value> Convert(const Parameter& parameter, const Json& value) {
-  const auto must_be = [&parameter](absl::string_view what) {
-    return absl::InvalidArgumentError(absl::StrCat(parameter.name, " must be ", what));
-  };
-  switch (parameter.type) {
-    case Parameter::Type::kInteger: {
-      const double number = value.is_number() ? value.get<double>() : NAN;
-      if (number == std::floor(number) && number >= static_cast<double>(parameter.min) &&
-          number <= static_cast<double>(parameter.max)) {
-        return ToolArguments::Value(static_cast<int64_t>(number));
-      }
-      return must_be(absl::StrCat("a whole number from ", parameter.min, " to ", parameter.max));
-    }
-    case Parameter::Type::kBoolean:
-      if (!value.is_boolean()) return must_be("true or false");
-      return ToolArguments::Value(value.get<bool>());
-    case Parameter::Type::kStrings:
-      if (!value.is_array() || !std::all_of(value.begin(), value.end(),
-                                            [](const Json& item) { return item.is_string(); })) {
-        return must_be("an array of strings");
-      }
-      return ToolArguments::Value(value.get<std::vector<std::string>>());
-    default:
-      // Models write a line number or a count of seconds without quotes.
-      if (value.is_number_integer()) return ToolArguments::Value(value.dump());
-      if (!value.is_string()) return must_be("a string");
-      PERCH_RETURN_IF_ERROR(CheckText(parameter.name, TextOf(value)));
-      return ToolArguments::Value(TextOf(value));
-  }
-}
-
-// An argument that is null counts as absent.
-absl::StatusOr<ToolArguments> CheckArguments(const Tool& tool, const Json& given) {
-  std::vector<std::string> names;
-  names.reserve(tool.parameters.size());
-  for (const Parameter& parameter : tool.parameters) names.push_back(parameter.name);
-  for (const auto& argument : given.items()) {
-    if (std::count(names.begin(), names.end(), argument.key()) > 0) continue;
-    return absl::InvalidArgumentError(absl::StrCat(tool.name, " has no argument ",
-                                                   Quoted(argument.key()), "; it takes ",
-                                                   absl::StrJoin(names, ", ")));
-  }
-  ToolArguments arguments;
-  for (const Parameter& parameter : tool.parameters) {
-    const Json& value = Member(given, parameter.name);
-    if (!value.is_null()) {
-      PERCH_ASSIGN_OR_RETURN(arguments.values[parameter.name], Convert(parameter, value));
-    } else if (parameter.required) {
-      return absl::InvalidArgumentError(absl::StrCat(tool.name, " needs ", parameter.name));
-    }
-  }
-  return arguments;
-}
-
 Json ToolResult(const absl::StatusOr<std::string>& result) {
   // An error about a value starts with the name of its flag, which is also its argument's.
-  std::string text = MaskCredentials(
-      ToValidUtf8(result.ok() ? absl::string_view(*result)
-                              : absl::StripPrefix(result.status().message(), "--")));
+  const absl::string_view raw =
+      result.ok() ? absl::string_view(*result) : absl::StripPrefix(result.status().message(), "--");
+  std::string text = MaskedText(std::string(raw)).ShowAll().text;
   if (text.size() > kMaxResultBytes) {
     text = absl::StrCat(Utf8Head(text, kMaxResultBytes), "\n[Cut here. Ask for less.]\n");
   }
@@ -248,7 +154,7 @@ class Server {
       Answer(request, Json::object());
     } else if (method == "tools/list") {
       Json result;
-      for (const Tool& tool : tools_) result["tools"].push_back(Describe(tool));
+      for (const Tool& tool : tools_) result["tools"].push_back(DescribeTool(tool));
       AnswerForCaching(request, result);
     } else if (method == "tools/call") {
       CallTool(request, params);

@@ -33,9 +33,6 @@ std::string Report(v1::Session session) {
     session.mutable_projection()->set_truncated(true);
   }
   std::string text = RenderResult(session, Style());
-  if (session.has_final_message()) {
-    absl::StrAppend(&text, "final message  ", RenderRef(session.final_message()), "\n");
-  }
   if (!HasEnded(session)) {
     text += "[It has not ended. Call await_session for its result.]\n";
   } else if (session.projection().truncated()) {

@@ -71,7 +71,8 @@ struct Tool {
   Effect effect = Effect::kReads;
   // It only waits, so the end of input need not wait for it.
   bool waits = false;
-  // Gives a small text. The server masks the credentials in it, and in an error.
+  // Gives a small text. The server masks its credentials and removes its control codes, as an
+  // error's.
   std::function<absl::StatusOr<std::string>(const ToolCall&)> run;
 };
 

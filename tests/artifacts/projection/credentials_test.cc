@@ -44,6 +44,40 @@ TEST(CredentialsTest, MasksPasswordsThatPeopleChose) {
             R"("password": "[masked]", "n": 1)");
 }
 
+// In each form, "~" stands for the secret.
+void ExpectMasked(absl::string_view secret, std::initializer_list<const char*> forms) {
+  for (const char* form : forms) {
+    EXPECT_EQ(MaskCredentials(absl::StrReplaceAll(form, {{"~", secret}})),
+              absl::StrReplaceAll(form, {{"~", kMask}}));
+  }
+}
+
+TEST(CredentialsTest, MasksAPlainPasswordWhereNoCodeOrProseCouldStand) {
+  ExpectMasked(
+      "swordfish",
+      {"password: ~", "db:\n  - password: ~ # for now\n", "12:00:01 password: ~",
+       "with POSTGRES_PASSWORD: ~", "DB_PASS=~", "<password>~</password>",
+       "password: |\n  ~\n  ~\nuser: bob", "- name: DB_PASSWORD\n  value: ~",
+       "password: Optional[str] = '~'", "curl -u bob:~ host", "curl host \\\n  --user 'bob:~'",
+       "mysql -uroot -p~ db", "sshpass -p ~ ssh host", "machine host\nlogin bob\npassword ~\n"});
+  ExpectMasked("correct horse battery staple", {"  password: ~\n"});
+}
+
+TEST(CredentialsTest, MasksAllOfAPasswordWithPunctuation) {
+  for (const char* secret : {"Zq8v,Made1", "Zq8v;Made1", "ab,cd(ef"}) {
+    ExpectMasked(
+        secret, {"PASSWORD=~", "PASSWORD=~ NEXT=1", "PASSWORD=~,NEXT=1", "Password=~;User Id=bob"});
+  }
+}
+
+TEST(CredentialsTest, MasksGeneratedValuesInConfigurationAndRequests) {
+  ExpectMasked(
+      kBody, {R"({"name":"API_TOKEN","value":"~"})", "client-key-data: ~", R"(api_key: str = "~")",
+              R"("auth": "~")", "db_pass=~", "https://~@host/repo", "https://host/c?sv=1&sig=~&x=1",
+              "https://hooks.slack.com/services/~", "Cookie: theme=dark; session=~",
+              "Set-Cookie: id=~; Path=/a1b2c3d4; HttpOnly"});
+}
+
 TEST(CredentialsTest, MasksEveryLineOfAPrivateKeyAndJoinsNone) {
   for (const char* feed : {"\n", "\\n", "\n-", "\n2026-01-02T03:04:05.678Z ", " "}) {
     const auto key = [feed](absl::string_view line, absl::string_view last) {
@@ -63,6 +97,24 @@ TEST(CredentialsTest, LeavesCodeHashesCountsAndProseAlone) {
                            "if (token == expected_token_kind2) {",
                            "let t: Token::Identifier2Kind;",
                            "password: str",
+                           "  password: string;",
+                           "  password: hashedPassword",
+                           "  password: Optional[str]",
+                           "  password: SecretStr = Field()",
+                           "  password: The secret of the account",
+                           "Wrong password: mismatch",
+                           "password = b64decode(text)",
+                           "<password>${env.PASSWORD}</password>",
+                           "- name: DB_PASSWORD\n  valueFrom: vault",
+                           "render_pass: \"shadow_mapping\"",
+                           "auth: disabled",
+                           "public-key-data: q7Zr2Lm9Xw4Tb8Nc3Vd6",
+                           "cookie = request.cookies",
+                           "docker run -u 1000:1000 -p8080:8080 image",
+                           "curl host && docker run -u node:staff image",
+                           "mysql -p database",
+                           "the login and password fields",
+                           "ssh://git@host/repo",
                            "TOKEN=${GITHUB_TOKEN}",
                            "API_KEY=$OTHER_KEY",
                            "GITHUB_TOKEN: ***",

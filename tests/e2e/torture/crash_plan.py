@@ -21,6 +21,8 @@ KEEPER_POINTS = [
     "keeper.after_exit_file",
 ]
 POINTS = DAEMON_POINTS + KEEPER_POINTS
+# No session passes these. store_faults_test.py aims at them.
+STORE_POINTS = ["store.before_put", "store.after_put", "store.after_expiry"]
 
 # What std::hash<std::string> calls, and its seed.
 _hash_bytes = ctypes.CDLL("libstdc++.so.6")._ZSt11_Hash_bytesPKvmm

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "perch/v1/artifact_service.pb.h"
+#include "supervisor/sessions/services.h"
+
+namespace perch {
+
+// Expires the artifacts that `request` selects, and removes what ended sessions quote of them, also
+// of those that expired earlier. So repeating it completes one that a crash cut short. It blocks,
+// and waits for the loop.
+absl::StatusOr<v1::PurgeArtifactsResponse> Purge(Services& services, const std::string& tenant,
+                                                 const v1::PurgeArtifactsRequest& request);
+
+}  // namespace perch
