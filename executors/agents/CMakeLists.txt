@@ -6,7 +6,12 @@ perch_library(perch_agent_events
 set_source_files_properties(json_line.cc PROPERTIES
   COMPILE_OPTIONS -O2 COMPILE_DEFINITIONS BOOST_CONTAINER_NO_LIB)
 
+# Boost.JSON's code comes with perch_agent_events.
 perch_library(perch_agent_launch
-  SOURCES claude_invocation.cc codex_invocation.cc installation.cc invocation.cc
-          opencode_invocation.cc recipes.cc
-  DEPENDS perch_base perch_policy perch_proto nlohmann_json::nlohmann_json Threads::Threads)
+  SOURCES claude_invocation.cc claude_route.cc codex_invocation.cc codex_route.cc installation.cc
+          invocation.cc model_route.cc opencode_invocation.cc opencode_route.cc proxy_signs.cc
+          recipes.cc route_finding.cc settings.cc settings_syntax.cc
+  DEPENDS perch_agent_events perch_base perch_policy perch_proto nlohmann_json::nlohmann_json
+          Threads::Threads tomlplusplus::tomlplusplus)
+set_source_files_properties(settings_syntax.cc PROPERTIES
+  COMPILE_DEFINITIONS BOOST_CONTAINER_NO_LIB)

@@ -5,6 +5,7 @@
 #include "absl/strings/strip.h"
 #include "base/text.h"
 #include "executors/agents/recipes.h"
+#include "policy/environment.h"
 
 namespace perch {
 namespace {
@@ -25,24 +26,58 @@ bool MentionsOutsideFile(absl::string_view prompt) {
   return false;
 }
 
+// The variables that perch needs to have these values, whatever the user's settings say.
+Environment ForcedVariables(const v1::AgentTask& task, const InvocationContext& context) {
+  Environment forced;
+  if (const std::string url = RedirectOf("anthropic", context); !url.empty()) {
+    forced["ANTHROPIC_BASE_URL"] = url;
+    for (const char* name : kClaudeProviderSwitches) forced[name] = "0";
+  }
+  if (!context.gateway.has_value()) return forced;
+  const ModelRoute& route = context.gateway->route;
+  // Any other host otherwise gets fewer features and a differently cached system prompt.
+  if (ModelUsesGateway(context) && route.api_url.empty()) {
+    forced["_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"] = "1";
+  }
+  if (!route.claude_no_proxy.empty() && !HasExtraFlag(task, {"--settings"})) {
+    forced.insert(route.claude_no_proxy.begin(), route.claude_no_proxy.end());
+    for (const char* name : {"NO_PROXY", "no_proxy"}) {
+      forced.try_emplace(name, ValueOf(context.environment, name));
+    }
+    ExemptLoopback(forced);
+  }
+  return forced;
+}
+
 // The user's and the project's settings beat a variable. Only --settings beats them.
-absl::Status Redirect(const std::string& url, const v1::AgentTask& task,
-                      const InvocationContext& context, Invocation& invocation) {
+absl::Status Force(const Environment& variables, const v1::AgentTask& task,
+                   const InvocationContext& context, Invocation& invocation) {
+  if (variables.empty()) return absl::OkStatus();
   if (HasExtraFlag(task, {"--settings"})) {
     return absl::InvalidArgumentError(
-        "the extra argument --settings would replace the settings that send claude to the "
-        "configured URL of the provider anthropic");
+        "the extra argument --settings would replace the settings that send claude to perch's "
+        "URL for the provider anthropic");
   }
   nlohmann::json settings;
-  settings["env"]["ANTHROPIC_BASE_URL"] = ToValidUtf8(url);
-  // Each of these switches to a provider that has another URL.
-  for (const std::string cloud :
-       {"BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD"}) {
-    settings["env"]["CLAUDE_CODE_USE_" + cloud] = "0";
+  for (const auto& [name, value] : variables) {
+    settings["env"][name] = ToValidUtf8(value);
+    // With CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST, only the environment counts.
+    if (!absl::StrContains(value, '\0')) invocation.environment[name] = value;
   }
   AddArguments({"--settings=" + AddFile("settings.json", settings.dump(), context, invocation)},
                invocation);
   return absl::OkStatus();
+}
+
+void OfferTools(const std::string& url, const InvocationContext& context, Invocation& invocation) {
+  nlohmann::json config;
+  config["mcpServers"]["perch"] = {{"type", "http"},
+                                   {"url", url},
+                                   {"alwaysLoad", true},
+                                   {"headers", {{"Authorization", "Bearer ${PERCH_MCP_TOKEN}"}}}};
+  AddArguments({"--mcp-config=" + AddFile("mcp.json", config.dump(), context, invocation),
+                "--allowedTools=mcp__perch"},
+               invocation);
 }
 
 void SetVariables(const v1::AgentTask& task, Environment& environment) {
@@ -73,9 +108,8 @@ absl::Status ApplyClaudeRecipe(const v1::AgentTask& task, const InvocationContex
     AddArguments({"--permission-mode", "acceptEdits", "--allowedTools=Bash"}, invocation);
   }
   if (!task.model().empty()) AddArguments({"--model", task.model()}, invocation);
-  if (const std::string url = RedirectOf("anthropic", context); !url.empty()) {
-    PERCH_RETURN_IF_ERROR(Redirect(url, task, context, invocation));
-  }
+  PERCH_RETURN_IF_ERROR(Force(ForcedVariables(task, context), task, context, invocation));
+  if (const std::string url = McpUrlOf(context); !url.empty()) OfferTools(url, context, invocation);
   if (!task.system_text().empty()) {
     const std::string path = AddFile("system.md", task.system_text(), context, invocation);
     AddArguments({"--append-system-prompt-file=" + path}, invocation);

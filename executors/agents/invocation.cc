@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "executors/agents/recipes.h"
+#include "policy/environment.h"
 #include "policy/limits.h"
 
 namespace perch {
@@ -69,6 +70,7 @@ absl::StatusOr<Invocation> BuildInvocation(Agent agent, const v1::AgentTask& tas
   Invocation invocation{.environment = context.environment, .input = task.prompt()};
   // The caller's PWD names another directory, and OpenCode would work there.
   invocation.environment["PWD"] = context.directory;
+  if (context.gateway.has_value()) ExemptLoopback(invocation.environment);
   switch (agent) {
     case Agent::kClaude:
       PERCH_RETURN_IF_ERROR(ApplyClaudeRecipe(task, context, invocation));

@@ -16,12 +16,16 @@ namespace perch {
 
 // A session's gateway, as its agent is to use it.
 struct GatewayAccess {
-  // Stands for the provider, without "/v1". It is on 127.0.0.1.
+  // Stands for the provider, without "/v1". It is on 127.0.0.1. Empty if the gateway only offers
+  // tools.
   std::string url;
   // What the agent would do without it.
   ModelRoute route;
   // Set if the gateway offers tools, as the MCP server "perch". The token is in the environment.
   std::string mcp_url;
+  // The conversation to continue began without a gateway. Codex binds a conversation to its first
+  // provider, so it then keeps the built-in one, which asks for a WebSocket until it gets a 426.
+  bool conversation_began_without = false;
 };
 
 struct InvocationContext {
@@ -35,7 +39,7 @@ struct InvocationContext {
   std::map<std::string, std::string> provider_urls;
   // What the agent would otherwise start with, already scrubbed.
   Environment environment;
-  // Takes the place of `provider_urls`.
+  // Its URL takes the place of `provider_urls`.
   std::optional<GatewayAccess> gateway;
 };
 

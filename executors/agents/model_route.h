@@ -27,19 +27,25 @@ struct ModelRoute {
   std::string proxy_in_use;
   // A sentence for each sign of a compression proxy, or of its hooks. None quotes a credential.
   std::vector<std::string> warnings;
+  // Whether the provider would use a ChatGPT login if the agent had one.
+  bool accepts_chatgpt_login = false;
+  // NO_PROXY and no_proxy, where Claude Code's settings have them and so beat the environment.
+  Environment claude_no_proxy;
 };
 
-// `provider_urls` are perch's own, without "/v1", and beat the user's.
+// `provider_urls` are perch's own, without "/v1", and beat the user's. `etc` holds the
+// administrator's settings.
 ModelRoute FindAgentRoute(Agent agent, const v1::AgentTask& task, const std::string& directory,
                           const Environment& environment,
-                          const std::map<std::string, std::string>& provider_urls);
+                          const std::map<std::string, std::string>& provider_urls,
+                          const std::string& etc = "/etc");
 
 // For a plain command, by its ANTHROPIC_BASE_URL or OPENAI_BASE_URL. `api` names which.
 ModelRoute FindCommandRoute(const std::string& api, const Environment& environment,
                             const std::map<std::string, std::string>& provider_urls);
 
 // Whether the agent would authenticate with a ChatGPT login, by its own report. It may run
-// `program`, and so block.
+// `program`, and so block. Codex and OpenCode both send such a login to a base URL.
 bool UsesChatGptLogin(Agent agent, const std::string& program, const ModelRoute& route,
                       const Environment& environment);
 

@@ -18,11 +18,13 @@ constexpr int kMaxConfigDepth = 64;
 // What perch adds to OpenCode's configuration.
 struct Additions {
   std::string provider;
-  // These two may be empty.
+  // These three may be empty.
   std::string base_url;
   std::string instructions_path;
+  std::string mcp_url;
   std::string agent;
   bool read_only = false;
+  bool no_other_provider = false;
 };
 
 absl::Status BadConfig(absl::string_view problem) {
@@ -53,13 +55,22 @@ void Merge(const Additions& additions, Json& config) {
   Json& provider = config["provider"][additions.provider];
   if (provider.is_null()) provider = Json::object();
   if (!additions.base_url.empty()) provider["options"]["baseURL"] = additions.base_url;
+  // A subagent's model could otherwise be another provider's, and go round the gateway.
+  if (additions.no_other_provider) config["enabled_providers"] = Json::array({additions.provider});
   if (!additions.instructions_path.empty()) {
     config["instructions"].push_back(additions.instructions_path);
   }
   // An agent's rules beat the user's and the project's. The built-in agent "plan" has a shell.
-  const Json permission = additions.read_only
-                              ? Json{{"edit", "deny"}, {"bash", "deny"}, {"task", "deny"}}
-                              : Json{{"edit", "allow"}, {"bash", "allow"}};
+  Json permission = additions.read_only ? Json{{"edit", "deny"}, {"bash", "deny"}, {"task", "deny"}}
+                                        : Json{{"edit", "allow"}, {"bash", "allow"}};
+  if (!additions.mcp_url.empty()) {
+    config["mcp"]["perch"] = {{"type", "remote"},
+                              {"url", additions.mcp_url},
+                              {"enabled", true},
+                              {"oauth", false},
+                              {"headers", {{"Authorization", "Bearer {env:PERCH_MCP_TOKEN}"}}}};
+    permission["perch_*"] = "allow";
+  }
   config["agent"][additions.agent] = {{"mode", "primary"}, {"permission", permission}};
   // Otherwise the first refusal ends the run.
   config["experimental"].emplace("continue_loop_on_deny", true);
@@ -73,13 +84,13 @@ absl::StatusOr<std::string> MergedConfig(const Additions& additions, const std::
     text = config.dump();
   } catch (const Json::exception&) {
     return BadConfig(
-        "must have objects as \"provider\", \"agent\" and \"experimental\", and a list as "
-        "\"instructions\"");
+        "must have objects as \"provider\", \"agent\", \"mcp\" and \"experimental\", and a list "
+        "as \"instructions\"");
   }
   // OpenCode replaces "{env:…}" and "{file:…}" before it parses. The caller's strings may rely on
   // that. perch's own hide their braces in an escape.
   for (const std::string& own :
-       {additions.provider, additions.base_url, additions.instructions_path}) {
+       {additions.provider, additions.base_url, additions.instructions_path, additions.mcp_url}) {
     const std::string literal = Json(own).dump();
     absl::StrReplaceAll({{literal, absl::StrReplaceAll(literal, {{"{", "\\u007b"}})}}, &text);
   }
@@ -115,8 +126,10 @@ absl::Status ApplyOpenCodeRecipe(const v1::AgentTask& task, const InvocationCont
                                  Invocation& invocation) {
   const std::string model = task.model().empty() ? DefaultModel(Agent::kOpenCode) : task.model();
   Additions additions{.provider = ProviderOf(Agent::kOpenCode, model),
+                      .mcp_url = McpUrlOf(context),
                       .agent = IsReadOnly(task) ? "perch-read-only" : "perch",
-                      .read_only = IsReadOnly(task)};
+                      .read_only = IsReadOnly(task),
+                      .no_other_provider = ModelUsesGateway(context)};
   if (const std::string url = RedirectOf(additions.provider, context); !url.empty()) {
     additions.base_url = ToValidUtf8(url) + "/v1";
   }

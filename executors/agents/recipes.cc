@@ -33,9 +33,21 @@ std::string AddFile(const std::string& name, std::string content, const Invocati
 }
 
 std::string RedirectOf(const std::string& provider, const InvocationContext& context) {
-  const auto found = context.provider_urls.find(provider);
-  if (found == context.provider_urls.end()) return "";
-  return found->second.substr(0, found->second.find_last_not_of('/') + 1);
+  std::string url;
+  if (ModelUsesGateway(context)) {
+    url = context.gateway->url;
+  } else if (context.provider_urls.contains(provider)) {
+    url = context.provider_urls.at(provider);
+  }
+  return url.substr(0, url.find_last_not_of('/') + 1);
+}
+
+bool ModelUsesGateway(const InvocationContext& context) {
+  return context.gateway.has_value() && !context.gateway->url.empty();
+}
+
+std::string McpUrlOf(const InvocationContext& context) {
+  return context.gateway.has_value() ? ToValidUtf8(context.gateway->mcp_url) : "";
 }
 
 std::string Quote(const std::string& text) {

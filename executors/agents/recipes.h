@@ -20,6 +20,17 @@ absl::Status ApplyOpenCodeRecipe(const v1::AgentTask& task, const InvocationCont
 absl::Status CheckCodexTask(const v1::AgentTask& task);
 absl::Status CheckOpenCodeTask(const v1::AgentTask& task);
 
+// Codex ignores OPENAI_API_KEY. It is offered as CODEX_API_KEY, and so wins over a login, as
+// ANTHROPIC_API_KEY does in Claude Code. An empty CODEX_API_KEY opts out.
+void OfferOpenAiKey(Environment& environment);
+
+// Each of these switches Claude Code to a provider that has another URL.
+inline constexpr const char* kClaudeProviderSwitches[] = {
+    "CLAUDE_CODE_USE_BEDROCK",       "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",       "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS", "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+    "CLAUDE_CODE_USE_GATEWAY"};
+
 // Linux's limit on one argument or one "NAME=value", less the final NUL.
 inline constexpr size_t kMaxExecStringBytes = (128 << 10) - 1;
 
@@ -37,6 +48,11 @@ std::string AddFile(const std::string& name, std::string content, const Invocati
 
 // The upstream that replaces the agent's own, without a final slash. Empty if there is none.
 std::string RedirectOf(const std::string& provider, const InvocationContext& context);
+
+// Whether that is a gateway.
+bool ModelUsesGateway(const InvocationContext& context);
+// Empty if no gateway offers tools.
+std::string McpUrlOf(const InvocationContext& context);
 
 // `text` as a JSON string, which is a TOML string too. Invalid UTF-8 becomes U+FFFD.
 std::string Quote(const std::string& text);
