@@ -17,6 +17,10 @@ function(perch_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 300)
 endfunction()
 
+if(PERCH_SANITIZE STREQUAL thread)
+  target_sources(perch PRIVATE tsan_ordering.cc)
+endif()
+
 add_subdirectory(base)
 add_subdirectory(policy)
 add_subdirectory(artifacts)

@@ -13,9 +13,9 @@ BIN = Path(os.environ.get("PERCH_TEST_BIN", Path(__file__).parents[2] / "build/b
 STUBS = BIN.parent / "tests/python"
 FAKE_AGENT = BIN / "perch-fake-agent"
 AGENTS = ["claude", "codex", "opencode"]
-# How long a condition may take before the test fails. No test asserts on time.
-DEADLINE = 90
 SANITIZER_VARIABLES = ["ASAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"]
+# How long a condition may take before the test fails. No test asserts on time.
+DEADLINE = 300 if any(name in os.environ for name in SANITIZER_VARIABLES) else 90
 
 sys.path.insert(0, str(STUBS))
 
