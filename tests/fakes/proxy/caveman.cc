@@ -181,7 +181,7 @@ class Caveman final : public Persona {
 }  // namespace
 
 std::string CavemanHome() {
-  const std::string home = Variable("CAVEMAN_HOME");
+  std::string home = Variable("CAVEMAN_HOME");
   if (!home.empty()) return home;
   return std::filesystem::path(Variable("HOME")) / ".caveman";
 }

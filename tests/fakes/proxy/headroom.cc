@@ -15,7 +15,7 @@ namespace perch::fakes {
 namespace {
 
 std::string Workspace() {
-  const std::string directory = Variable("HEADROOM_WORKSPACE_DIR");
+  std::string directory = Variable("HEADROOM_WORKSPACE_DIR");
   if (!directory.empty()) return directory;
   return std::filesystem::path(Variable("HOME")) / ".headroom";
 }

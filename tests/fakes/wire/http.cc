@@ -222,7 +222,7 @@ absl::StatusOr<HttpResponse> FetchWhole(const HttpRequest& request) {
   absl::StatusOr<HttpResponse> response = Fetch(request);
   if (!response.ok()) return response;
   std::string& body = response->body.emplace_back();
-  const absl::Status status =
+  absl::Status status =
       std::exchange(response->rest, nullptr)([&body](const std::string& piece) { body += piece; });
   if (!status.ok()) return status;
   return response;
