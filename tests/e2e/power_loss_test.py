@@ -7,12 +7,12 @@ import pytest
 from api import State, messages
 from harness import wait_until
 from torture.crash_plan import POINTS, CrashPlan
-from torture.disk import Disk, is_sanitized
+from torture.disk import Disk, has_address_sanitizer
 from torture.driver import Driver, Options
 from torture.rig import Rig
 
 pytestmark = pytest.mark.skipif(
-    is_sanitized(), reason="a sanitizer's runtime must come before any preloaded library"
+    has_address_sanitizer(), reason="the address sanitizer must come before any preloaded library"
 )
 
 # The state and the possible numbers of launches, after a power loss at each point.

@@ -10,9 +10,9 @@ from harness import BIN
 LIBRARY = BIN.parent / "lib/libperch-shadow-disk.so"
 
 
-def is_sanitized():
+def has_address_sanitizer():
     program = (BIN / "perch-keeper").read_bytes()
-    return b"__asan_init" in program or b"__tsan_init" in program
+    return b"__asan_init" in program
 
 
 class Disk:
