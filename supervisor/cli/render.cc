@@ -128,11 +128,11 @@ void AddRoute(const v1::Session& session, bool full, Table& table) {
   }
   if (full ||
       (fallback.empty() && !absl::StrContains(session.exit_detail(), session.path_detail()))) {
-    table.AddField("because", MaskedText(session.path_detail()));
+    table.AddField("because", MaskForDisplay(session.path_detail()));
   }
   if (full) {
     for (const std::string& warning : session.warnings()) {
-      table.AddField("warning", MaskedText(warning));
+      table.AddField("warning", MaskForDisplay(warning));
     }
   }
   AddTraffic(session, table);
@@ -245,7 +245,7 @@ std::string RenderDetails(const v1::Session& session, Style style) {
 std::string RenderWireSummary(const v1::Session& session, Style style) {
   Table fields;
   fields.AddField("session", session.id());
-  fields.AddField("detail", MaskedText(session.exit_detail()));
+  fields.AddField("detail", MaskForDisplay(session.exit_detail()));
   AddRoute(session, /*full=*/true, fields);
   fields.AddField("pin", session.traffic().proxy_sha256());
   if (session.has_traffic()) fields.AddField("usage", RenderUsage(session.usage()));

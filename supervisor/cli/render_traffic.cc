@@ -4,7 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "artifacts/projection/credentials.h"
+#include "artifacts/projection/masked_text.h"
 #include "base/proto_time.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -88,8 +88,8 @@ void AddProxy(const v1::Session& session, Table& table) {
 
 }  // namespace
 
-std::string MaskedText(absl::string_view bytes) {
-  return MaskCredentials(StripControlCodes(bytes));
+std::string MaskForDisplay(absl::string_view bytes) {
+  return MaskedText(std::string(bytes)).ShowAll().text;
 }
 
 std::string RenderFallback(const v1::Session& session) {
@@ -106,9 +106,9 @@ std::vector<std::string> WarningsOf(const v1::Session& session) {
   if (const std::string fallback = RenderFallback(session); !fallback.empty()) {
     warnings.push_back(absl::StrCat("fell back to ", fallback,
                                     session.path_detail().empty() ? "" : ": ",
-                                    MaskedText(session.path_detail())));
+                                    MaskForDisplay(session.path_detail())));
   }
-  for (const std::string& warning : session.warnings()) warnings.push_back(MaskedText(warning));
+  for (const std::string& warning : session.warnings()) warnings.push_back(MaskForDisplay(warning));
   return warnings;
 }
 
@@ -147,7 +147,7 @@ std::string RenderSide(WireSide side, absl::string_view note, absl::string_view 
   std::string text = style.Paint(Colour::kDim, absl::StrCat(before ? "before" : "after", ": ",
                                                             OneLine(note, std::string::npos))) +
                      "\n";
-  const std::string masked = MaskedText(bytes);
+  const std::string masked = MaskForDisplay(bytes);
   if (masked.empty()) return text;
   for (const absl::string_view line : absl::StrSplit(absl::StripSuffix(masked, "\n"), '\n')) {
     absl::StrAppend(&text,
@@ -159,8 +159,9 @@ std::string RenderSide(WireSide side, absl::string_view note, absl::string_view 
 }
 
 std::string RenderRewrite(const v1::Rewrite& rewrite, Style style) {
-  const std::string heading = absl::StrCat(
-      "request ", rewrite.turn(), ": ", OneLine(MaskedText(rewrite.block()), kMaxBlockNameBytes));
+  const std::string heading =
+      absl::StrCat("request ", rewrite.turn(), ": ",
+                   OneLine(MaskForDisplay(rewrite.block()), kMaxBlockNameBytes));
   return absl::StrCat(style.Paint(Colour::kCyan, heading), "\n",
                       RenderSide(WireSide::kBefore,
                                  rewrite.has_before() ? FormatSize(rewrite.before().size())

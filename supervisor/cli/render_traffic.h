@@ -10,7 +10,7 @@
 namespace perch {
 
 // `bytes` without control codes, and masked as a projection is.
-std::string MaskedText(absl::string_view bytes);
+std::string MaskForDisplay(absl::string_view bytes);
 
 // "direct instead of caveman (digest mismatch)". Empty unless the session gave up its proxy.
 std::string RenderFallback(const v1::Session& session);

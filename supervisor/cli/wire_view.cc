@@ -93,7 +93,7 @@ absl::Status WriteViolation(const v1::Violation& violation, const ArtifactSource
 }
 
 void MaskIfNeeded(std::string& text) {
-  std::string masked = MaskedText(text);
+  std::string masked = MaskForDisplay(text);
   if (masked != StripControlCodes(text)) text = std::move(masked);
 }
 

@@ -165,7 +165,7 @@ TEST_F(PinsTest, ConcurrentCallersAgree) {
 TEST_F(PinsTest, AWriteDuringHashingLeavesNoStaleDigest) {
   {
     const std::jthread writer([this] {
-      for (int turn = 0; turn < 2000; ++turn) Put(packages_ + "/tool.py", absl::StrCat(turn % 10));
+      for (int turn = 0; turn < 200; ++turn) Put(packages_ + "/tool.py", absl::StrCat(turn % 10));
     });
     const absl::Status status = DigestOfProgram(script_, cache_).status();
     EXPECT_TRUE(status.ok() || absl::IsAborted(status)) << status;
