@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_join.h"
+#include "policy/environment.h"
 #include "policy/limits.h"
 
 namespace perch {
@@ -97,6 +98,73 @@ TEST_F(InvocationTest, RedirectsOnlyAProviderThatHasAUrl) {
 
   task_.add_extra_args("--settings=mine.json");
   EXPECT_THAT(Refusal(Agent::kClaude), HasSubstr("--settings"));
+}
+
+TEST_F(InvocationTest, AGatewayBeatsEveryOtherUrlAndTheHttpProxy) {
+  context_.provider_urls = {{"anthropic", "http://a"}, {"openai", "http://o"}};
+  context_.environment = {{"NO_PROXY", "corp"}};
+  context_.gateway = {.url = "http://g", .route = {.claude_no_proxy = {{"no_proxy", "set"}}}};
+
+  const auto claude = nlohmann::json::parse(Build(Agent::kClaude).files.at("settings.json"))["env"];
+  EXPECT_EQ(claude["ANTHROPIC_BASE_URL"], "http://g");
+  EXPECT_EQ(claude["no_proxy"], "set,127.0.0.1");
+  EXPECT_EQ(Variable(Agent::kClaude, "ANTHROPIC_BASE_URL"), "http://g");
+  EXPECT_EQ(OpenCodeConfig()["provider"]["anthropic"]["options"]["baseURL"], "http://g/v1");
+  EXPECT_EQ(OpenCodeConfig()["enabled_providers"].dump(), R"(["anthropic"])");
+  EXPECT_EQ(Variable(Agent::kOpenCode, "no_proxy"), "corp,127.0.0.1");
+  task_.add_extra_args("-cmodel_provider=mine");
+  EXPECT_THAT(Line(Agent::kCodex), AllOf(HasSubstr(R"(=mine -c model_provider="perch")"),
+                                         HasSubstr(R"(base_url="http://g/v1")"),
+                                         HasSubstr("--disable enable_request_compression")));
+}
+
+TEST_F(InvocationTest, ClaudeTakesAGatewayForAnthropicOnlyIfThatIsWhereItLeads) {
+  context_.gateway = {.url = "http://g"};
+  EXPECT_THAT(Build(Agent::kClaude).files.at("settings.json"), HasSubstr("ASSUME_FIRST_PARTY"));
+  context_.gateway->route.api_url = "https://corp/v1";
+  EXPECT_THAT(Build(Agent::kClaude).files.at("settings.json"), Not(HasSubstr("FIRST_PARTY")));
+}
+
+TEST_F(InvocationTest, AGatewayChangesOnlyTheUrlAndTransportOfAUsersCodexProvider) {
+  context_.gateway = {.url = "http://g", .route = {.codex_provider = "mine"}};
+  EXPECT_EQ(CodexSettings()["model_provider"].value<std::string>(), "mine");
+  EXPECT_EQ(*CodexSettings()["model_providers"].as_table(),
+            toml::parse("mine={base_url='http://g/v1',supports_websockets=false}"));
+}
+
+TEST_F(InvocationTest, ACodexConversationKeepsTheProviderThatItBeganWith) {
+  context_.gateway = {.url = "http://g", .conversation_began_without = true};
+  EXPECT_THAT(Line(Agent::kCodex),
+              HasSubstr(R"(model_provider="openai" -c openai_base_url="http://g/v1")"));
+  context_.provider_urls = {{"openai", "http://o"}};
+  EXPECT_THAT(Line(Agent::kCodex), HasSubstr(R"(model_provider="perch")"));
+}
+
+TEST_F(InvocationTest, OffersTheGatewaysToolsWithoutWritingTheToken) {
+  task_.set_access(v1::ACCESS_READ_ONLY);
+  context_.environment = {{"PERCH_MCP_TOKEN", "secret"}, {kConfig, R"({"mcp":{"mine":{}}})"}};
+  context_.gateway = {.mcp_url = "http://g/mcp"};
+
+  EXPECT_THAT(Line(Agent::kClaude),
+              EndsWith("Glob --mcp-config=/scratch/mcp.json --allowedTools=mcp__perch"));
+  EXPECT_THAT(Build(Agent::kClaude).files.at("mcp.json"),
+              AllOf(HasSubstr("http://g/mcp"), HasSubstr("${PERCH_MCP_TOKEN}")));
+  EXPECT_EQ(CodexSettings()["mcp_servers"]["perch"]["bearer_token_env_var"].value<std::string>(),
+            "PERCH_MCP_TOKEN");
+  EXPECT_THAT(Line(Agent::kCodex), Not(HasSubstr("model_provider")));
+  EXPECT_EQ(OpenCodeConfig()["mcp"].size(), 2U);
+  EXPECT_THAT(Variable(Agent::kOpenCode, kConfig),
+              AllOf(HasSubstr("{env:PERCH_MCP_TOKEN}"), HasSubstr(R"("perch_*":"allow")")));
+}
+
+TEST(ExemptLoopbackTest, AddsTheAddressOnceAndLeavesAWildcardAlone) {
+  Environment environment;
+  ExemptLoopback(environment);
+  ExemptLoopback(environment);
+  EXPECT_EQ(environment, (Environment{{"NO_PROXY", "127.0.0.1"}, {"no_proxy", "127.0.0.1"}}));
+  environment = {{"no_proxy", "*"}};
+  ExemptLoopback(environment);
+  EXPECT_EQ(environment, (Environment{{"NO_PROXY", "*"}, {"no_proxy", "*"}}));
 }
 
 TEST_F(InvocationTest, ResumesAConversation) {
