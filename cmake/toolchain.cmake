@@ -55,3 +55,14 @@ function(perch_precompile target)
     <google/protobuf/generated_message_reflection.h> <google/protobuf/map_field_inl.h>
     <google/protobuf/message.h> ${ARGN})
 endfunction()
+
+# For a program that runs once for each session. Loading thirty shared libraries would take most of a
+# short session's time, and a page or more of each in every process. mold takes each symbol from the
+# first library that has it, so archives go first.
+function(perch_link_lean target)
+  if(PERCH_HAS_MOLD AND NOT PERCH_SANITIZE)
+    get_filename_component(libraries ${Protobuf_LIBRARY} DIRECTORY)
+    file(GLOB archives ${libraries}/libabsl_*.a ${libraries}/libprotobuf.a)
+    target_link_options(${target} PRIVATE ${archives} -static-libstdc++ -static-libgcc)
+  endif()
+endfunction()

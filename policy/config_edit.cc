@@ -127,6 +127,19 @@ bool ConfigHasKey(absl::string_view text, const std::string& dotted_key) {
   return root.has_value() && root->at_path(dotted_key).node() != nullptr;
 }
 
+bool SameButForPins(absl::string_view first, absl::string_view second) {
+  const auto without_pins = [](absl::string_view text) {
+    std::optional<toml::table> root = ParseToml(text);
+    for (const char* table : {"paths.caveman", "paths.headroom"}) {
+      for (const char* key : {"binary", "sha256", "mcp_binary", "mcp_sha256"}) {
+        if (root) SetValue(*root, table, key, "");
+      }
+    }
+    return root;
+  };
+  return without_pins(first) == without_pins(second);
+}
+
 absl::StatusOr<std::string> ApplyConfigEdit(absl::string_view text, const ConfigEdit& edit) {
   std::string edited(text);
   for (const auto& [key, value] : edit.values) {

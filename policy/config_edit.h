@@ -22,6 +22,9 @@ struct ConfigEdit {
 // Whether the TOML `text` has the key with this dotted name.
 bool ConfigHasKey(absl::string_view text, const std::string& dotted_key);
 
+// Whether two configs say the same, apart from the programs and digests under [paths].
+bool SameButForPins(absl::string_view first, absl::string_view second);
+
 // `text` with the values replaced or added, and the table too if it is missing. FAILED_PRECONDITION
 // if the result would not parse to exactly that, as when a key has to go into an inline table.
 absl::StatusOr<std::string> ApplyConfigEdit(absl::string_view text, const ConfigEdit& edit);

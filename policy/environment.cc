@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
@@ -22,8 +23,10 @@ bool IsListed(absl::string_view name, absl::string_view list) {
 
 constexpr absl::string_view kBasic =
     "PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ TMPDIR XDG_* PERCH_HOME "
+    "CLAUDE_CONFIG_DIR CODEX_HOME";
+constexpr absl::string_view kNetwork =
     "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy "
-    "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS CLAUDE_CONFIG_DIR CODEX_HOME";
+    "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS CODEX_CA_CERTIFICATE";
 constexpr absl::string_view kService =
     "PERCH_CRASH_* LD_LIBRARY_PATH LD_PRELOAD ASAN_OPTIONS LSAN_OPTIONS TSAN_OPTIONS UBSAN_OPTIONS";
 constexpr absl::string_view kPerchOnly =
@@ -78,6 +81,17 @@ absl::string_view OwnersOf(absl::string_view name) {
   return "";
 }
 
+std::string WithLoopback(const std::string& hosts) {
+  constexpr char kLoopback[] = "127.0.0.1";
+  if (hosts.empty()) return kLoopback;
+  // Some programs take "*" only if it stands alone.
+  if (hosts == "*") return hosts;
+  for (const absl::string_view host : absl::StrSplit(hosts, ',')) {
+    if (absl::StripAsciiWhitespace(host) == kLoopback) return hosts;
+  }
+  return absl::StrCat(hosts, ",", kLoopback);
+}
+
 template <typename Predicate>
 Environment Only(Environment environment, Predicate keep) {
   std::erase_if(environment, [&keep](const auto& entry) { return !keep(entry.first); });
@@ -88,14 +102,27 @@ Environment Only(Environment environment, Predicate keep) {
 
 Environment BasicVariables(const Environment& environment, const std::vector<std::string>& also) {
   return Only(environment, [&also](const std::string& name) {
-    return IsListed(name, kBasic) || std::find(also.begin(), also.end(), name) != also.end();
+    return IsListed(name, kBasic) || IsListed(name, kNetwork) ||
+           std::find(also.begin(), also.end(), name) != also.end();
   });
 }
 
 Environment ServiceVariables(const Environment& environment) {
   return Only(environment, [](const std::string& name) {
-    return IsListed(name, kBasic) || IsListed(name, kService);
+    return IsListed(name, kBasic) || IsListed(name, kNetwork) || IsListed(name, kService);
   });
+}
+
+Environment NetworkVariables(const Environment& environment) {
+  return Only(environment, [](const std::string& name) { return IsListed(name, kNetwork); });
+}
+
+void ExemptLoopback(Environment& environment) {
+  // A program reads only one of the two, so a new one must not hide the other's hosts.
+  const std::string upper = ValueOf(environment, "NO_PROXY");
+  const std::string lower = ValueOf(environment, "no_proxy");
+  environment["NO_PROXY"] = WithLoopback(upper.empty() ? lower : upper);
+  environment["no_proxy"] = WithLoopback(lower.empty() ? upper : lower);
 }
 
 Environment CredentialsOf(const std::string& provider, const Environment& environment) {

@@ -22,6 +22,13 @@ Environment BasicVariables(const Environment& environment,
 // client starts thus holds none of that client's credentials.
 Environment ServiceVariables(const Environment& environment);
 
+// Those that name a forward proxy or an authority for certificates.
+Environment NetworkVariables(const Environment& environment);
+
+// Adds 127.0.0.1 to NO_PROXY and no_proxy, so that a gateway is not asked for through a forward
+// proxy.
+void ExemptLoopback(Environment& environment);
+
 // The variables of `environment` that hold credentials for `provider`.
 Environment CredentialsOf(const std::string& provider, const Environment& environment);
 

@@ -1,24 +1,40 @@
+// Which path a session takes.
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include "perch/v1/session.pb.h"
+#include "policy/config.h"
 
 namespace perch {
 
-struct PathChoice {
-  v1::Path assigned;
-  v1::Path actual;
+// Why a proxy cannot be used.
+struct PathFault {
   v1::PathReason reason;
+  std::string detail;
 };
 
-// This daemon has no proxy to run, so a session that is assigned one gives way to Direct before
-// launch, and says so.
-inline PathChoice ChoosePath(v1::Path requested, v1::Path configured) {
-  const bool named = requested != v1::PATH_UNSPECIFIED && requested != v1::PATH_AUTO;
-  const v1::Path assigned = named ? requested : configured;
-  if (assigned != v1::PATH_DIRECT) {
-    return {assigned, v1::PATH_DIRECT, v1::PATH_REASON_PROXY_UNAVAILABLE};
-  }
-  return {assigned, assigned, named ? v1::PATH_REASON_REQUESTED : v1::PATH_REASON_DEFAULT};
+// Sets the path that `session` is to try, by its spec.
+void AssignPath(const PathsConfig& config, v1::Session& session);
+
+// What is known of an executor before its proxy is started.
+struct Pairing {
+  // Why its traffic cannot be redirected, if so.
+  std::string obstacle;
+  // The compression proxy that the user's own settings lead to, if any.
+  std::string proxy_in_use;
+  bool chatgpt_login = false;
+};
+
+// `path` is a proxy's.
+std::optional<PathFault> CheckPairing(v1::Path path, const PathsConfig& config,
+                                      const Pairing& pairing);
+
+// Records that the session's proxy gives way. Only the first fault counts.
+void FallBack(const PathFault& fault, v1::Session& session);
+inline bool HasFallenBack(const v1::Session& session) {
+  return session.path() != session.assigned_path();
 }
 
 }  // namespace perch

@@ -3,7 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "artifacts/caveman/compress_call.h"
+#include "artifacts/caveman/helper_calls.h"
 #include "artifacts/caveman/helper_process.h"
 #include "artifacts/projection/credentials.h"
 #include "base/text.h"
@@ -42,7 +42,8 @@ class CavemanCompressor final : public Compressor {
       return Fault(v1::PROJECTOR_FAULT_INPUT_TOO_LARGE,
                    absl::StrCat("it takes at most ", FormatSize(kMaxInputBytes)));
     }
-    const auto program = VerifiedProgram::Load(helper_.binary, helper_.sha256);
+    const Pin pin = helper_.pin();
+    const auto program = VerifiedProgram::Load(pin.binary, pin.sha256);
     if (!program.ok()) return Fault(LoadFault(program.status()), program.status().message());
 
     absl::StatusOr<std::string> text = Run(*program, input.content());

@@ -1,17 +1,18 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
 #include "absl/time/time.h"
 #include "artifacts/projection/compressor.h"
+#include "policy/config.h"
 
 namespace perch {
 
 struct CavemanHelper {
-  // An absolute path, and the SHA-256 that its bytes must have, in lower-case hex.
-  std::string binary;
-  std::string sha256;
+  // Asked before each call.
+  std::function<Pin()> pin;
   absl::Duration timeout;
   // Each call gets a private directory under this one, which is removed afterwards.
   std::string scratch_directory;

@@ -27,7 +27,8 @@ HelperProcess::HelperProcess(std::string directory, Limits limits)
 
 absl::StatusOr<std::unique_ptr<HelperProcess>> HelperProcess::Start(const VerifiedProgram& program,
                                                                     const std::string& scratch,
-                                                                    Limits limits) {
+                                                                    Limits limits,
+                                                                    const std::string& proxy_home) {
   std::unique_ptr<HelperProcess> helper(
       new HelperProcess(JoinPath(scratch, absl::StrCat("caveman-", RandomId())), limits));
   const std::string& directory = helper->directory_;
@@ -37,9 +38,12 @@ absl::StatusOr<std::unique_ptr<HelperProcess>> HelperProcess::Start(const Verifi
   PERCH_ASSIGN_OR_RETURN(Pipe input, MakePipe());
   PERCH_ASSIGN_OR_RETURN(Pipe output, MakePipe());
   if (fcntl(input.write.get(), F_SETFL, O_NONBLOCK) != 0) return ErrnoError("fcntl");
-  const Environment environment = {
-      {"CAVEMAN_HOME", directory}, {"CAVEMAN_MCP_EPHEMERAL", "1"},           {"DO_NOT_TRACK", "1"},
-      {"HOME", directory},         {"PATH", "/usr/local/bin:/usr/bin:/bin"}, {"TMPDIR", directory}};
+  Environment environment = {{"CAVEMAN_HOME", proxy_home.empty() ? directory : proxy_home},
+                             {"DO_NOT_TRACK", "1"},
+                             {"HOME", directory},
+                             {"PATH", "/usr/local/bin:/usr/bin:/bin"},
+                             {"TMPDIR", directory}};
+  if (proxy_home.empty()) environment["CAVEMAN_MCP_EPHEMERAL"] = "1";
   PERCH_ASSIGN_OR_RETURN(
       helper->pid_, program.Spawn({.argv = {}, .environment = environment, .directory = directory},
                                   {input.read.get(), output.write.get(), -1}));
@@ -62,7 +66,7 @@ HelperProcess::~HelperProcess() {
 void HelperProcess::KillAll() const {
   kill(-pid_, SIGKILL);
   // A descendant that left the session is known by the variable that it inherited.
-  const std::string mark = absl::StrCat("CAVEMAN_HOME=", directory_);
+  const std::string mark = absl::StrCat("TMPDIR=", directory_);
   const absl::Time give_up = absl::Now() + kKillPatience;
   for (bool found = true; found && absl::Now() < give_up;) {
     found = false;

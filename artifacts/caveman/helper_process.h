@@ -23,10 +23,12 @@ class HelperProcess {
     size_t output_bytes;
   };
 
-  // Starts `program` with a cleared environment, in a new private directory under `scratch`.
+  // Starts `program` with a cleared environment, in a new private directory under `scratch`. It
+  // uses the originals in `proxy_home` if that is given, and otherwise keeps none.
   static absl::StatusOr<std::unique_ptr<HelperProcess>> Start(const VerifiedProgram& program,
                                                               const std::string& scratch,
-                                                              Limits limits);
+                                                              Limits limits,
+                                                              const std::string& proxy_home = "");
   // Kills the helper and what it started, and removes the directory.
   ~HelperProcess();
 

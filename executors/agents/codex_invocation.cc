@@ -39,7 +39,7 @@ void Redirect(const InvocationContext& context, Invocation& invocation) {
   const GatewayAccess& gateway = *context.gateway;
   if (!gateway.route.codex_provider.empty()) {
     RedirectUsersProvider(gateway.route.codex_provider, url, invocation);
-  } else if (gateway.conversation_began_without && !context.provider_urls.contains("openai")) {
+  } else if (gateway.in_chat && !context.provider_urls.contains("openai")) {
     AddArguments(
         {"-c", R"(model_provider="openai")", "-c", "openai_base_url=" + Quote(url + "/v1")},
         invocation);

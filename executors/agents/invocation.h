@@ -23,9 +23,10 @@ struct GatewayAccess {
   ModelRoute route;
   // Set if the gateway offers tools, as the MCP server "perch". The token is in the environment.
   std::string mcp_url;
-  // The conversation to continue began without a gateway. Codex binds a conversation to its first
-  // provider, so it then keeps the built-in one, which asks for a WebSocket until it gets a 426.
-  bool conversation_began_without = false;
+  // The session is one of a chat, whose others may have no gateway. Codex binds a conversation to
+  // its first provider, so it then keeps the built-in one, which asks for a WebSocket until it gets
+  // a 426.
+  bool in_chat = false;
 };
 
 struct InvocationContext {

@@ -71,6 +71,8 @@ Outcome FromStop(v1::ExitReason reason, const Transcript* transcript) {
       return {reason, "stopped for running more processes and threads than its limit"};
     case v1::EXIT_REASON_OUTPUT_LIMIT:
       return {reason, "stopped for writing more output than its limit"};
+    case v1::EXIT_REASON_GATEWAY_DIED:
+      return {reason, "stopped because its perch-gateway was killed or crashed"};
     case v1::EXIT_REASON_INCOMPLETE_STREAM:
       return {reason, "stopped because the provider's replies kept ending early"};
     default:
@@ -156,6 +158,7 @@ v1::SessionState StateFor(v1::ExitReason reason) {
     case v1::EXIT_REASON_LAUNCH_FAILED:
     case v1::EXIT_REASON_ENVIRONMENT_LOST:
     case v1::EXIT_REASON_BUDGET_EXHAUSTED:
+    case v1::EXIT_REASON_PATH_UNAVAILABLE:
       return v1::SESSION_STATE_BLOCKED;
     default:
       return v1::SESSION_STATE_FAILED;

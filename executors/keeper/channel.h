@@ -12,8 +12,11 @@ namespace perch {
 // Raised only when a daemon that knows just the old version could not supervise the new keeper.
 inline constexpr uint32_t kKeeperProtocolVersion = 1;
 
-// Messages between a daemon and a keeper over a non-blocking stream socket, each after its length
-// in four bytes. No call blocks.
+// A gateway inherits its socket to the keeper as this descriptor.
+inline constexpr int kGatewayChannelFd = 3;
+
+// Messages between a keeper and its daemon or gateway over a non-blocking stream socket, each after
+// its length in four bytes. No call blocks.
 class Channel {
  public:
   explicit Channel(UniqueFd socket) : socket_(std::move(socket)) {}

@@ -35,7 +35,9 @@ Control::Control(UniqueFd listener) : listener_(std::move(listener)) {
 }
 
 void Control::Wait(Instant deadline, const std::vector<int>& inputs) {
-  std::vector<pollfd> watched = {{signals_.get(), POLLIN}, {listener_.get(), POLLIN}};
+  std::vector<pollfd> watched = {{signals_.get(), POLLIN},
+                                 {listener_.get(), POLLIN},
+                                 {gateway_ ? gateway_->fd() : -1, POLLIN}};
   if (daemon_) {
     watched.push_back({daemon_->fd(), POLLIN});
     if (daemon_->has_unsent()) watched.back().events |= POLLOUT;
@@ -45,8 +47,9 @@ void Control::Wait(Instant deadline, const std::vector<int>& inputs) {
   poll(watched.data(), watched.size(), static_cast<int>(std::clamp<int64_t>(left, 0, INT32_MAX)));
 
   if (watched[0].revents != 0) ReadSignals();
+  if (watched[2].revents != 0) HearGateway();
   // What an earlier daemon said counts, so it is read before its successor is told anything.
-  if (daemon_ && (watched[2].revents != 0 || watched[1].revents != 0)) ServeDaemon();
+  if (daemon_ && (watched[3].revents != 0 || watched[1].revents != 0)) ServeDaemon();
   if (watched[1].revents != 0) {
     UniqueFd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (!socket.valid()) return;
@@ -61,9 +64,46 @@ std::optional<keeper::v1::Launch> Control::AwaitLaunch() {
   do {
     Wait(daemon_ ? kNever : Clock::now() + kOrphanCheckInterval);
     if (stop_request_ != v1::EXIT_REASON_UNSPECIFIED) return std::nullopt;
-    if (launch_) return std::exchange(launch_, std::nullopt);
+    if (!launch_) continue;
+    PERCH_CHECK(gateway_ || !launch_->uses_gateway());
+    if (!launch_->uses_gateway()) {
+      StopGateway();
+    } else if (gateway_->Read(); gateway_->stop_reason() != v1::EXIT_REASON_UNSPECIFIED) {
+      WithdrawGateway();
+      return std::nullopt;
+    }
+    uses_gateway_ = launch_->uses_gateway();
+    report_.clear_gateway();
+    return std::exchange(launch_, std::nullopt);
   } while (daemon_ || (report_.has_parked() && !DirectoryWasDeleted()));
   return std::nullopt;
+}
+
+v1::ExitReason Control::StopGateway() {
+  if (!gateway_) return v1::EXIT_REASON_UNSPECIFIED;
+  gateway_->Stop();
+  const v1::ExitReason reason = gateway_->stop_reason();
+  gateway_.reset();
+  return reason;
+}
+
+void Control::HearGateway() {
+  gateway_->Read();
+  if (uses_gateway_) return RequestStop(gateway_->stop_reason());
+  if (!gateway_->preflight() || report_.has_gateway()) return;
+  *report_.mutable_gateway() = *gateway_->preflight();
+  SendReport();
+}
+
+void Control::WithdrawGateway() {
+  const bool is_gateways = gateway_->stop_reason() == v1::EXIT_REASON_GATEWAY_DIED;
+  keeper::v1::Gateway& gateway = *report_.mutable_gateway();
+  gateway.Clear();
+  gateway.set_fault(is_gateways ? v1::PATH_REASON_GATEWAY_UNAVAILABLE
+                                : v1::PATH_REASON_PROXY_START_FAILED);
+  gateway.set_fault_detail(is_gateways ? "perch-gateway exited before the launch"
+                                       : "the proxy exited between its preflight and the launch");
+  SendReport();
 }
 
 void Control::ReportStart(int64_t unix_micros) {
@@ -103,6 +143,11 @@ void Control::Obey(keeper::v1::Request& request) {
   if (request.has_cancel()) RequestStop(v1::EXIT_REASON_CANCELLED);
   if (report_.launching()) return;
   if (request.has_park()) *report_.mutable_parked() = std::move(*request.mutable_park());
+  if (request.has_prepare() && !report_.preparing()) {
+    report_.set_preparing(true);
+    gateway_.emplace(request.prepare().gateway());
+    HearGateway();
+  }
   if (request.has_launch()) {
     launch_ = std::move(*request.mutable_launch());
     report_.set_launching(true);

@@ -96,7 +96,7 @@ Family::Spawned Family::Spawn(const keeper::v1::Step& step, int stdout_fd, int s
   if (read(failure->read.get(), &spawned.error_number, sizeof spawned.error_number) > 0) {
     waitpid(pid, nullptr, 0);
   } else {
-    empty_ = false;
+    empty_ = leader_has_exited_ = false;
   }
   return spawned;
 }
@@ -107,20 +107,37 @@ std::optional<int> Family::Reap(pid_t leader) {
   pid_t pid = 0;
   while ((pid = waitpid(-1, &wait_status, WNOHANG | __WALL)) > 0) {
     if (pid == leader) leader_status = wait_status;
+    if (pid == exempt_) exempt_ = 0;
   }
-  empty_ = pid < 0;
+  leader_has_exited_ |= leader_status.has_value();
+  // A member's last ancestor stays a child, if only as a zombie, until it is reaped here.
+  empty_ = pid < 0 || (exempt_ != 0 && leader_has_exited_ && Members().empty());
   return leader_status;
+}
+
+std::vector<ProcessInfo> Family::Members() const {
+  std::vector<ProcessInfo> members;
+  std::vector<pid_t> exempt = {exempt_};
+  // Parents come before their children.
+  for (const ProcessInfo& process : DescendantsOf(getpid())) {
+    if (process.pid == exempt_ || std::ranges::find(exempt, process.parent) != exempt.end()) {
+      exempt.push_back(process.pid);
+    } else {
+      members.push_back(process);
+    }
+  }
+  return members;
 }
 
 void Family::Signal(int signal) const {
   if (signal == SIGKILL && cgroup_) cgroup_->Kill();
-  for (const ProcessInfo& process : DescendantsOf(getpid())) SignalProcess(process, signal);
+  for (const ProcessInfo& process : Members()) SignalProcess(process, signal);
 }
 
 v1::ExitReason Family::Breach() const {
   if (!has_limits()) return v1::EXIT_REASON_UNSPECIFIED;
   if (kernel_enforces_limits_) return cgroup_->Breach();
-  const std::vector<ProcessInfo> members = DescendantsOf(getpid());
+  const std::vector<ProcessInfo> members = Members();
   uint64_t tasks = 0;
   uint64_t resident = 0;
   for (const ProcessInfo& process : members) {
@@ -136,7 +153,7 @@ v1::ExitReason Family::Breach() const {
 }
 
 bool Family::RunsCommandSince(pid_t leader, uint64_t ticks) const {
-  return std::ranges::any_of(DescendantsOf(getpid()), [&](const ProcessInfo& process) {
+  return std::ranges::any_of(Members(), [&](const ProcessInfo& process) {
     return !process.zombie && process.unix_session != leader && process.start_ticks >= ticks;
   });
 }

@@ -4,7 +4,9 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "base/process_table.h"
 #include "base/unique_fd.h"
 #include "executors/keeper/cgroup.h"
 #include "perch/keeper/v1/keeper.pb.h"
@@ -20,6 +22,9 @@ class Family {
   Family(const Family&) = delete;
   Family& operator=(const Family&) = delete;
   ~Family();
+
+  // From now on this child, with all under it, is not of the family. 0 exempts none.
+  void Exempt(pid_t pid) { exempt_ = pid; }
 
   struct Spawned {
     pid_t pid = 0;
@@ -46,6 +51,7 @@ class Family {
 
  private:
   pid_t Fork();
+  std::vector<ProcessInfo> Members() const;
 
   std::optional<Cgroup> cgroup_;
   UniqueFd cgroup_directory_;
@@ -53,6 +59,8 @@ class Family {
   uint32_t process_limit_;
   bool kernel_enforces_limits_ = false;
   bool empty_ = true;
+  pid_t exempt_ = 0;
+  bool leader_has_exited_ = false;
 };
 
 }  // namespace perch

@@ -31,6 +31,15 @@ absl::Status RunSteps(const Keeper& keeper, keeper::v1::Launch& launch, keeper::
                        .agent = FindAgent(launch.agent()),
                        .report_output = true}));
   *exit.mutable_executor() = executor.exit;
+  // An executor can end, even well, before the keeper has heard what its gateway found.
+  const v1::ExitReason verdict = keeper.control.StopGateway();
+  keeper.family.Exempt(0);
+  if (verdict != v1::EXIT_REASON_UNSPECIFIED) {
+    if (executor.exit.stop_reason() == v1::EXIT_REASON_UNSPECIFIED) {
+      exit.mutable_executor()->set_stop_reason(verdict);
+    }
+    return absl::OkStatus();
+  }
   if (!executor.succeeded || !launch.has_check()) return absl::OkStatus();
 
   if (launch.has_snapshot()) {
@@ -81,6 +90,7 @@ absl::Status Keep(const SessionDirectory& directory) {
   exit.set_start_unix_micros(marker.start_unix_micros());
   {
     Family family(launch->cgroup(), launch->limits());
+    family.Exempt(control.gateway_pid());
     PERCH_RETURN_IF_ERROR(RunSteps({directory, control, family}, *launch, exit));
   }
   exit.set_end_unix_micros(NowInMicros());

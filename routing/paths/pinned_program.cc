@@ -65,9 +65,7 @@ absl::StatusOr<PinnedProgram> PinnedProgram::Load(const std::string& binary,
 absl::StatusOr<pid_t> PinnedProgram::Spawn(Program program, std::vector<int> descriptors) const {
   if (file_.has_value()) return file_->Spawn(std::move(program), std::move(descriptors));
   PERCH_CHECK(environment_.has_value());
-  const std::vector<std::string> command = environment_->CommandFor(script_);
-  program.argv.insert(program.argv.begin(), command.begin(), command.end());
-  return perch::Spawn(program, descriptors);
+  return perch::Spawn(environment_->Wrap(script_, std::move(program)), descriptors);
 }
 
 absl::Status PinnedProgram::CheckUnchanged() const {

@@ -90,10 +90,14 @@ absl::StatusOr<VirtualEnvironment> VirtualEnvironment::Hash(const std::string& r
       absl::StrCat("the virtual environment ", root, " keeps changing while it is hashed"));
 }
 
-std::vector<std::string> VirtualEnvironment::CommandFor(const std::string& script) const {
-  return {JoinPath(root_, kInterpreter), "-I", "-X",
-          absl::StrCat("pycache_prefix=", JoinPath(cache_directory_, "bytecode/"), digest_),
-          script};
+Program VirtualEnvironment::Wrap(const std::string& script, Program program) const {
+  program.argv.insert(program.argv.begin(), {JoinPath(root_, kInterpreter), "-s", script});
+  std::erase_if(program.environment,
+                [](const auto& variable) { return variable.first.starts_with("PYTHON"); });
+  // Variables, since Python passes its -X options to none of its own child processes.
+  program.environment["PYTHONPYCACHEPREFIX"] = JoinPath(cache_directory_, "bytecode/" + digest_);
+  program.environment["PYTHONSAFEPATH"] = "1";
+  return program;
 }
 
 absl::Status VirtualEnvironment::CheckUnchanged() const {

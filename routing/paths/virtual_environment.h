@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/process.h"
 #include "base/status.h"
 
 namespace perch {
@@ -23,9 +24,9 @@ class VirtualEnvironment {
 
   const std::string& digest() const { return digest_; }
 
-  // The start of a command that runs `script` with no code from the user's site directory, the
+  // Runs `script` with `program`'s arguments, and with no code from the user's site directory, the
   // PYTHON variables or a `__pycache__`, none of which the digest covers.
-  std::vector<std::string> CommandFor(const std::string& script) const;
+  Program Wrap(const std::string& script, Program program) const;
 
   // DATA_LOSS if a file has come, gone or been written to since, even with the same content.
   absl::Status CheckUnchanged() const;

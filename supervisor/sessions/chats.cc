@@ -7,6 +7,7 @@
 #include "base/ids.h"
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "supervisor/sessions/session_path.h"
 #include "supervisor/sessions/session_worktree.h"
 #include "supervisor/telemetry/log.h"
 
@@ -102,15 +103,31 @@ absl::StatusOr<v1::Chat> Chats::Close(const std::string& tenant, const std::stri
 absl::Status Chats::CloseAll(const std::vector<ChatRecord>& chats) {
   if (chats.empty()) return absl::OkStatus();
   Batch batch;
-  for (const ChatRecord& chat : chats) Journal::DeleteChat(chat, batch);
+  for (const ChatRecord& chat : chats) Journal::CloseChat(chat, batch);
   PERCH_RETURN_IF_ERROR(services_.database->Write(batch, Durability::kSynced));
   for (const ChatRecord& chat : chats) {
     LogInfo("chat closed", {{"id", chat.chat().id()}});
-    if (!chat.has_worktree()) continue;
-    services_.results.Post(
-        [&services = services_, chat] { ReleaseWorktree(services, chat).IgnoreError(); });
+    CleanUpInBackground(chat);
   }
   return absl::OkStatus();
+}
+
+void Chats::CleanUpClosedChats() {
+  for (const ChatRecord& chat :
+       services_.journal.LoadClosedChats().value_or(std::vector<ChatRecord>())) {
+    CleanUpInBackground(chat);
+  }
+}
+
+void Chats::CleanUpInBackground(const ChatRecord& chat) {
+  services_.results.Post([&services = services_, chat] {
+    absl::Status status = RemoveTree(LeaseDirectory(services.home, chat.chat().id()));
+    if (chat.has_worktree()) status.Update(ReleaseWorktree(services, chat));
+    if (!status.ok()) return;
+    Batch batch;
+    Journal::ForgetClosedChat(chat, batch);
+    services.database->Write(batch, Durability::kBuffered).IgnoreError();
+  });
 }
 
 void Chats::CloseIdleChats() {

@@ -25,10 +25,13 @@ class Chats {
   // Closes the chats that have been idle for too long, now and from now on, each at most a
   // hundredth of the timeout late.
   void CloseIdleChats();
+  // Removes what an earlier daemon could not, of the chats that it closed.
+  void CleanUpClosedChats();
 
  private:
   // With one sync for all of them.
   absl::Status CloseAll(const std::vector<store::v1::ChatRecord>& chats);
+  void CleanUpInBackground(const store::v1::ChatRecord& chat);
 
   Services& services_;
   const Scheduler& scheduler_;

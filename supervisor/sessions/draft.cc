@@ -63,10 +63,8 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
   session.set_state(v1::SESSION_STATE_QUEUED);
   session.set_title(TitleOf(spec));
   session.set_model(spec.agent().model());
-  const PathChoice path = ChoosePath(spec.path(), config.paths.default_path);
-  session.set_assigned_path(path.assigned);
-  session.set_path(path.actual);
-  session.set_path_reason(path.reason);
+  AssignPath(config.paths, session);
+  *record.mutable_limits() = LimitsOf(spec, config.limits);
 
   record.set_has_environment(request.environment().ByteSizeLong() > 0);
   // A caller cannot slip under the budget by reserving nothing for a model that has no price.

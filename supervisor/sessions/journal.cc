@@ -23,6 +23,7 @@ constexpr char kQueueKey[] = "queue";
 constexpr char kSessionPrefix[] = "session/";
 constexpr char kEndedPrefix[] = "ended/";
 constexpr char kChatPrefix[] = "chat/";
+constexpr char kClosedChatPrefix[] = "closed-chat/";
 constexpr size_t kMaxExaminedPerPage = 5000;
 constexpr size_t kMaxExaminedPerPrefix = 100;
 // Under the 4 MiB that gRPC clients take by default.
@@ -75,6 +76,15 @@ absl::Status Scan(const Database& database, const std::string& prefix, const std
         return parsed.ok() && visit(std::move(record));
       }));
   return parsed;
+}
+
+absl::StatusOr<std::vector<ChatRecord>> ChatsUnder(const Database& database, const char* prefix) {
+  std::vector<ChatRecord> records;
+  PERCH_RETURN_IF_ERROR(Scan<ChatRecord>(database, prefix, "", [&](ChatRecord record) {
+    records.push_back(std::move(record));
+    return true;
+  }));
+  return records;
 }
 
 }  // namespace
@@ -211,8 +221,13 @@ void Journal::SaveChat(const ChatRecord& record, Batch& batch) {
   batch.Put(ChatKey(record.tenant(), record.chat().name()), record.SerializeAsString());
 }
 
-void Journal::DeleteChat(const ChatRecord& record, Batch& batch) {
+void Journal::CloseChat(const ChatRecord& record, Batch& batch) {
   batch.Delete(ChatKey(record.tenant(), record.chat().name()));
+  batch.Put(kClosedChatPrefix + record.chat().id(), record.SerializeAsString());
+}
+
+void Journal::ForgetClosedChat(const ChatRecord& record, Batch& batch) {
+  batch.Delete(kClosedChatPrefix + record.chat().id());
 }
 
 absl::StatusOr<std::optional<ChatRecord>> Journal::FindChat(const std::string& tenant,
@@ -238,12 +253,11 @@ absl::StatusOr<v1::ListChatsResponse> Journal::ListChats(
 }
 
 absl::StatusOr<std::vector<ChatRecord>> Journal::LoadChats() const {
-  std::vector<ChatRecord> records;
-  PERCH_RETURN_IF_ERROR(Scan<ChatRecord>(database_, kChatPrefix, "", [&](ChatRecord record) {
-    records.push_back(std::move(record));
-    return true;
-  }));
-  return records;
+  return ChatsUnder(database_, kChatPrefix);
+}
+
+absl::StatusOr<std::vector<ChatRecord>> Journal::LoadClosedChats() const {
+  return ChatsUnder(database_, kClosedChatPrefix);
 }
 
 void Journal::SaveQueue(const store::v1::QueueRecord& record, Batch& batch) {

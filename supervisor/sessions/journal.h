@@ -43,13 +43,16 @@ class Journal {
   absl::StatusOr<bool> ForgetSome(absl::Time time) const;
 
   static void SaveChat(const store::v1::ChatRecord& record, Batch& batch);
-  static void DeleteChat(const store::v1::ChatRecord& record, Batch& batch);
+  // Frees its name. The record stays among the closed chats until it is forgotten.
+  static void CloseChat(const store::v1::ChatRecord& record, Batch& batch);
+  static void ForgetClosedChat(const store::v1::ChatRecord& record, Batch& batch);
   absl::StatusOr<std::optional<store::v1::ChatRecord>> FindChat(const std::string& tenant,
                                                                 const std::string& name) const;
   absl::StatusOr<v1::ListChatsResponse> ListChats(const std::string& tenant,
                                                   const v1::ListChatsRequest& request) const;
   // Of every tenant.
   absl::StatusOr<std::vector<store::v1::ChatRecord>> LoadChats() const;
+  absl::StatusOr<std::vector<store::v1::ChatRecord>> LoadClosedChats() const;
 
   static void SaveQueue(const store::v1::QueueRecord& record, Batch& batch);
   absl::StatusOr<store::v1::QueueRecord> LoadQueue() const;

@@ -3,10 +3,12 @@
 #include "absl/strings/str_cat.h"
 #include "base/process.h"
 #include "base/proto_time.h"
+#include "base/text.h"
 #include "executors/agents/invocation.h"
 #include "policy/environment.h"
 #include "supervisor/sessions/node_output.h"
 #include "supervisor/sessions/request.h"
+#include "supervisor/sessions/session_path.h"
 #include "supervisor/workspace/checkout.h"
 
 namespace perch {
@@ -24,34 +26,27 @@ uint64_t Milliseconds(absl::Duration duration) {
   return absl::ToInt64Milliseconds(absl::Ceil(duration, absl::Milliseconds(1)));
 }
 
-template <typename T>
-T OrDefault(T requested, T usual) {
-  return requested == T() ? usual : requested;
-}
-
-keeper::v1::Limits LimitsFor(const v1::SessionSpec& spec, const LimitsConfig& config) {
-  const v1::Limits& asked = spec.limits();
-  const bool agent = spec.has_agent();
+keeper::v1::Limits KeeperLimits(const v1::Limits& own, const LimitsConfig& config) {
   keeper::v1::Limits limits;
-  limits.set_timeout_ms(Milliseconds(OrDefault(
-      FromProto(asked.timeout()), agent ? config.agent_timeout : config.command_timeout)));
-  limits.set_stall_ms(Milliseconds(OrDefault(FromProto(asked.stall_timeout()),
-                                             agent ? config.stall_timeout : absl::ZeroDuration())));
+  limits.set_timeout_ms(Milliseconds(FromProto(own.timeout())));
+  limits.set_stall_ms(Milliseconds(FromProto(own.stall_timeout())));
   limits.set_linger_ms(Milliseconds(config.linger));
   limits.set_stop_grace_ms(Milliseconds(config.stop_grace));
-  limits.set_memory_bytes(OrDefault(asked.memory_bytes(), config.memory));
-  limits.set_processes(OrDefault(asked.processes(), config.processes));
-  limits.set_output_bytes(OrDefault(asked.output_bytes(), config.output));
+  limits.set_memory_bytes(own.memory_bytes());
+  limits.set_processes(own.processes());
+  limits.set_output_bytes(own.output_bytes());
   return limits;
 }
 
 // Works out one session's launch, step by step.
 class Planner {
  public:
-  Planner(Services& services, const SessionRecord& record)
+  Planner(Services& services, SessionRecord& record,
+          const std::optional<keeper::v1::Gateway>& gateway)
       : services_(services),
         record_(record),
-        session_(record.session()),
+        session_(*record.mutable_session()),
+        gateway_(gateway),
         agent_(FindAgent(session_.spec().agent().name())),
         scratch_(services.DirectoryOf(session_.id()).path()) {}
 
@@ -60,13 +55,16 @@ class Planner {
     PERCH_RETURN_IF_ERROR(SetupError(ReadyWorkspace()));
     BuildEnvironment(variables);
     if (variables.has_umask()) umask_ = variables.umask();
-    PERCH_RETURN_IF_ERROR(agent_ ? PlanAgent() : PlanCommand());
-    PERCH_RETURN_IF_ERROR(SetupError(PlanCheck()));
-    *plan_.launch.mutable_limits() = LimitsFor(session_.spec(), services_.config.limits);
-    if (!services_.cgroup_parent.empty()) {
-      plan_.launch.set_cgroup(JoinPath(services_.cgroup_parent, "perch-" + session_.id()));
+    PERCH_ASSIGN_OR_RETURN(const std::string program, FindExecutor());
+    path_ = PlanPath(services_, {agent_, program, directory_, environment_}, gateway_, record_);
+    LaunchPlan plan{.refusal = path_.refusal};
+    if (path_.gateway_step) {
+      *plan.request.mutable_prepare()->mutable_gateway() = *path_.gateway_step;
+    } else if (!plan.refusal) {
+      PERCH_RETURN_IF_ERROR(SetupError(PlanSteps(program, *plan.request.mutable_launch())));
     }
-    return std::move(plan_);
+    plan.session = std::move(session_);
+    return plan;
   }
 
  private:
@@ -82,12 +80,14 @@ class Planner {
     std::string path = session_.spec().workspace().directory();
     if (record_.has_worktree()) {
       const Worktrees& worktrees = services_.worktrees;
-      // A chat's later turns go on in the worktree of its first.
-      if (chat_.chat().turns() == 0) {
+      // A chat's later turns go on in the worktree of its first, and a gateway comes after it.
+      if (chat_.chat().turns() == 0 && !gateway_) {
         PERCH_RETURN_IF_ERROR(
             WithContext("cannot make the worktree", worktrees.Create(record_.worktree())));
       }
       path = JoinPath(worktrees.RootOf(record_.worktree()), record_.worktree().subdirectory());
+      session_.mutable_worktree()->set_base_commit(record_.worktree().base_commit());
+      session_.mutable_worktree()->set_directory(ToValidUtf8(worktrees.RootOf(record_.worktree())));
     }
     PERCH_ASSIGN_OR_RETURN(directory_, ResolveDirectory(path));
     return absl::OkStatus();
@@ -111,32 +111,59 @@ class Planner {
       environment_.erase(name);
   }
 
-  absl::StatusOr<std::string> Find(const std::string& program) const {
-    return FindProgram(program, ValueOf(environment_, "PATH"), directory_);
-  }
-
-  absl::Status PlanCommand() {
-    const auto& argv = session_.spec().command().argv();
-    PERCH_ASSIGN_OR_RETURN(const std::string path, Find(argv[0]));
-    *plan_.launch.mutable_executor() = CommandStep(path, {argv.begin(), argv.end()});
-    return absl::OkStatus();
-  }
-
-  absl::Status PlanAgent() {
-    const absl::StatusOr<std::string> path = Find(services_.config.agents.at(*agent_).binary);
+  absl::StatusOr<std::string> FindExecutor() {
+    const std::string& name =
+        agent_ ? services_.config.agents.at(*agent_).binary : session_.spec().command().argv(0);
+    absl::StatusOr<std::string> path = FindProgram(name, ValueOf(environment_, "PATH"), directory_);
+    if (!agent_) return path;
     if (!path.ok()) {
       return absl::NotFoundError(
           absl::StrCat(path.status().message(), ": install it, or set binary under [agents.",
                        NameOf(*agent_), "] in ", services_.home.config_file));
     }
-    plan_.agent_version = services_.installations.Prepare(*agent_, *path, environment_);
-    absl::StatusOr<Invocation> invocation = Invoke();
-    PERCH_RETURN_IF_ERROR(SetupError(invocation.status()));
-    invocation->arguments.insert(invocation->arguments.begin(), *path);
-    keeper::v1::Step& step = *plan_.launch.mutable_executor();
-    step = StepOf(*path, {invocation->arguments, invocation->environment, directory_});
-    step.set_input(std::move(invocation->input));
-    plan_.launch.set_agent(std::string(NameOf(*agent_)));
+    session_.set_agent_version(
+        OneLine(services_.installations.Prepare(*agent_, *path, environment_), 100));
+    return path;
+  }
+
+  absl::Status PlanSteps(const std::string& program, keeper::v1::Launch& launch) {
+    // First, since the check gets nothing of the gateway.
+    PERCH_RETURN_IF_ERROR(PlanCheck(launch));
+    session_.clear_traffic();
+    if (path_.uses_gateway) UseGateway(launch);
+    if (agent_) {
+      PERCH_RETURN_IF_ERROR(PlanAgent(program, launch));
+    } else {
+      const auto& argv = session_.spec().command().argv();
+      *launch.mutable_executor() = CommandStep(program, {argv.begin(), argv.end()});
+    }
+    *launch.mutable_limits() = KeeperLimits(record_.limits(), services_.config.limits);
+    if (!services_.cgroup_parent.empty()) {
+      launch.set_cgroup(JoinPath(services_.cgroup_parent, "perch-" + session_.id()));
+    }
+    return absl::OkStatus();
+  }
+
+  void UseGateway(keeper::v1::Launch& launch) {
+    launch.set_uses_gateway(true);
+    session_.mutable_traffic();
+    if (!gateway_->mcp_url().empty()) {
+      environment_["PERCH_MCP_URL"] = gateway_->mcp_url();
+      environment_["PERCH_MCP_TOKEN"] = gateway_->mcp_token();
+    }
+    if (agent_) return;
+    environment_["ANTHROPIC_BASE_URL"] = gateway_->url() + "/anthropic";
+    environment_["OPENAI_BASE_URL"] = gateway_->url() + "/openai/v1";
+    ExemptLoopback(environment_);
+  }
+
+  absl::Status PlanAgent(const std::string& program, keeper::v1::Launch& launch) const {
+    PERCH_ASSIGN_OR_RETURN(Invocation invocation, Invoke());
+    invocation.arguments.insert(invocation.arguments.begin(), program);
+    keeper::v1::Step& step = *launch.mutable_executor();
+    step = StepOf(program, {invocation.arguments, invocation.environment, directory_});
+    step.set_input(std::move(invocation.input));
+    launch.set_agent(std::string(NameOf(*agent_)));
     return absl::OkStatus();
   }
 
@@ -147,13 +174,16 @@ class Planner {
     PERCH_ASSIGN_OR_RETURN(*task.mutable_prompt(), prompt.Read(0, prompt.size()));
     // Apart from the keeper's files, since the agent is told this path.
     const std::string files = JoinPath(scratch_, "agent");
-    PERCH_ASSIGN_OR_RETURN(Invocation invocation,
-                           BuildInvocation(*agent_, task,
-                                           {.directory = directory_,
-                                            .scratch_directory = files,
-                                            .conversation_id = chat_.conversation_id(),
-                                            .provider_urls = services_.config.provider_urls,
-                                            .environment = environment_}));
+    InvocationContext context{.directory = directory_,
+                              .scratch_directory = files,
+                              .conversation_id = chat_.conversation_id(),
+                              .provider_urls = services_.config.provider_urls,
+                              .environment = environment_};
+    if (path_.uses_gateway) {
+      context.gateway = {absl::StrCat(gateway_->url(), "/", path_.route.api), path_.route,
+                         gateway_->mcp_url(), !session_.chat_id().empty()};
+    }
+    PERCH_ASSIGN_OR_RETURN(Invocation invocation, BuildInvocation(*agent_, task, context));
     PERCH_RETURN_IF_ERROR(MakeDirectory(files));
     for (const auto& [name, content] : invocation.files) {
       PERCH_RETURN_IF_ERROR(WriteFile(JoinPath(files, name), content));
@@ -161,15 +191,15 @@ class Planner {
     return invocation;
   }
 
-  absl::Status PlanCheck() {
+  absl::Status PlanCheck(keeper::v1::Launch& launch) const {
     const std::string& check = session_.spec().verify();
     if (check.empty()) return absl::OkStatus();
-    *plan_.launch.mutable_check() = CommandStep("/bin/sh", {"sh", "-c", check});
+    *launch.mutable_check() = CommandStep("/bin/sh", {"sh", "-c", check});
     if (!record_.has_worktree()) return absl::OkStatus();
     // So that the diff holds the executor's work, and nothing that the check builds.
     PERCH_ASSIGN_OR_RETURN(const Program snapshot,
                            services_.worktrees.Snapshot(record_.worktree(), scratch_));
-    *plan_.launch.mutable_snapshot() = StepOf(snapshot.argv[0], snapshot);
+    *launch.mutable_snapshot() = StepOf(snapshot.argv[0], snapshot);
     return absl::OkStatus();
   }
 
@@ -192,22 +222,24 @@ class Planner {
   }
 
   Services& services_;
-  const SessionRecord& record_;
-  const v1::Session& session_;
+  SessionRecord& record_;
+  v1::Session& session_;
+  const std::optional<keeper::v1::Gateway>& gateway_;
   const std::optional<Agent> agent_;
   const std::string scratch_;
   ChatRecord chat_;
   std::string directory_;
   Environment environment_;
   std::optional<uint32_t> umask_;
-  LaunchPlan plan_;
+  PathPlan path_;
 };
 
 }  // namespace
 
-absl::StatusOr<LaunchPlan> PlanLaunch(Services& services, const SessionRecord& record,
-                                      const v1::Environment& variables) {
-  return Planner(services, record).Plan(variables);
+absl::StatusOr<LaunchPlan> PlanLaunch(Services& services, SessionRecord record,
+                                      const v1::Environment& variables,
+                                      const std::optional<keeper::v1::Gateway>& gateway) {
+  return Planner(services, record, gateway).Plan(variables);
 }
 
 }  // namespace perch

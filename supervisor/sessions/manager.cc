@@ -61,6 +61,7 @@ absl::Status SessionManager::Recover() {
                         {"queued", absl::StrCat(scheduler_.queued())}});
   Dispatch();
   CleanUpEndedSessions();
+  chats_.CleanUpClosedChats();
   chats_.CloseIdleChats();
   collector_.Start();
   return absl::OkStatus();

@@ -107,9 +107,12 @@ absl::Status CheckAmounts(const v1::SessionSpec& spec) {
   if (budget > kMaxProjectionBytes) {
     return Invalid("the projection budget is limited to ", kMaxProjectionBytes, " bytes");
   }
-  // Written so that NaN fails too.
-  const bool reservation_fits = spec.reserve_usd() >= 0 && spec.reserve_usd() <= 1e9;
-  if (!reservation_fits) return Invalid("the reservation must be from 0 to a billion dollars");
+  for (const auto& [what, usd] : {std::pair("the reservation", spec.reserve_usd()),
+                                  std::pair("the spend limit", spec.limits().spend_usd())}) {
+    // Written so that NaN fails too.
+    const bool fits = usd >= 0 && usd <= 1e9;
+    if (!fits) return Invalid(what, " must be from 0 to a billion dollars");
+  }
   PERCH_RETURN_IF_ERROR(CheckDuration("the timeout", spec.limits().timeout()));
   return CheckDuration("the stall timeout", spec.limits().stall_timeout());
 }
@@ -223,6 +226,24 @@ absl::StatusOr<v1::SessionSpec> WithDefaults(v1::SessionSpec spec, const Config&
   if (task.model().empty()) task.set_model(DefaultModel(agent));
   PERCH_RETURN_IF_ERROR(CheckTask(agent, task));
   return spec;
+}
+
+v1::Limits LimitsOf(const v1::SessionSpec& spec, const LimitsConfig& config) {
+  const auto or_default = [](auto asked, decltype(asked) usual) {
+    return asked == decltype(asked)() ? usual : asked;
+  };
+  const v1::Limits& asked = spec.limits();
+  const bool agent = spec.has_agent();
+  v1::Limits limits;
+  *limits.mutable_timeout() = ToProto(or_default(
+      FromProto(asked.timeout()), agent ? config.agent_timeout : config.command_timeout));
+  *limits.mutable_stall_timeout() = ToProto(or_default(
+      FromProto(asked.stall_timeout()), agent ? config.stall_timeout : absl::ZeroDuration()));
+  limits.set_memory_bytes(or_default(asked.memory_bytes(), config.memory));
+  limits.set_processes(or_default(asked.processes(), config.processes));
+  limits.set_output_bytes(or_default(asked.output_bytes(), config.output));
+  limits.set_spend_usd(or_default(asked.spend_usd(), agent ? config.spend_usd : 0));
+  return limits;
 }
 
 std::vector<std::string> Differences(const v1::Session& session, const v1::SessionSpec& other) {

@@ -26,6 +26,9 @@ std::string HashSpec(const v1::SessionSpec& spec);
 // With the agent and its model filled in. INVALID_ARGUMENT if that agent cannot take the task.
 absl::StatusOr<v1::SessionSpec> WithDefaults(v1::SessionSpec spec, const Config& config);
 
+// The limits that apply to a session with this spec. Zero means none.
+v1::Limits LimitsOf(const v1::SessionSpec& spec, const LimitsConfig& config);
+
 // The fields in which `other`, with its defaults, asks for something else than `session` did.
 std::vector<std::string> Differences(const v1::Session& session, const v1::SessionSpec& other);
 

@@ -11,7 +11,9 @@
 #include "executors/agents/event_stream.h"
 #include "executors/keeper/leftovers.h"
 #include "supervisor/sessions/sealer.h"
+#include "supervisor/sessions/session_path.h"
 #include "supervisor/sessions/session_projection.h"
+#include "supervisor/sessions/session_traffic.h"
 #include "supervisor/sessions/session_worktree.h"
 #include "supervisor/sessions/usage.h"
 #include "supervisor/workspace/checkout.h"
@@ -51,27 +53,18 @@ std::vector<v1::FileChange> RelativeTo(const std::string& directory,
 }
 
 // The value of the limit that `reason` is a breach of. Empty if there is none.
-std::string BreachedLimit(v1::ExitReason reason, const v1::SessionSpec& spec,
-                          const LimitsConfig& config) {
-  const auto show = [](auto requested, decltype(requested) usual, auto format) {
-    const decltype(requested) none{};
-    const auto value = requested == none ? usual : requested;
-    return value == none ? std::string() : format(value);
-  };
-  const v1::Limits& asked = spec.limits();
+std::string BreachedLimit(v1::ExitReason reason, const v1::Limits& limits) {
   switch (reason) {
     case v1::EXIT_REASON_TIMEOUT:
-      return show(FromProto(asked.timeout()),
-                  spec.has_agent() ? config.agent_timeout : config.command_timeout,
-                  absl::FormatDuration);
+      return absl::FormatDuration(FromProto(limits.timeout()));
     case v1::EXIT_REASON_STALLED:
-      return show(FromProto(asked.stall_timeout()), config.stall_timeout, absl::FormatDuration);
+      return absl::FormatDuration(FromProto(limits.stall_timeout()));
     case v1::EXIT_REASON_MEMORY_LIMIT:
-      return show(asked.memory_bytes(), config.memory, FormatSize);
+      return FormatSize(limits.memory_bytes());
     case v1::EXIT_REASON_PROCESS_LIMIT:
-      return show(asked.processes(), config.processes, [](auto n) { return absl::StrCat(n); });
+      return absl::StrCat(limits.processes());
     case v1::EXIT_REASON_OUTPUT_LIMIT:
-      return show(asked.output_bytes(), config.output, FormatSize);
+      return FormatSize(limits.output_bytes());
     default:
       return "";
   }
@@ -97,6 +90,9 @@ class ResultBuilder {
     if (start != 0) *session_.mutable_start_time() = ToProto(absl::FromUnixMicros(start));
 
     PERCH_RETURN_IF_ERROR(SealOutput());
+    if (session_.has_traffic()) {
+      PERCH_ASSIGN_OR_RETURN(account_, StoreTraffic(directory_.path(), sealer_, session_));
+    }
     Judge();
     if (agent_) PERCH_RETURN_IF_ERROR(AddAgentReport());
     PERCH_RETURN_IF_ERROR(AddCost());
@@ -147,8 +143,8 @@ class ResultBuilder {
 
   Outcome JudgeStep(const keeper::v1::StepExit& step, const Transcript* transcript) const {
     Outcome outcome = JudgeExecutor(step, transcript);
-    const std::string limit =
-        BreachedLimit(outcome.reason, session_.spec(), services_.config.limits);
+    if (outcome.reason == account_.stop_reason()) outcome.detail = account_.stop_detail();
+    const std::string limit = BreachedLimit(outcome.reason, result_.record.limits());
     if (limit.empty()) return outcome;
     // The first clause names the limit. The agent's last fault may follow.
     outcome.detail.insert(std::min(outcome.detail.find(';'), outcome.detail.size()),
@@ -193,21 +189,28 @@ class ResultBuilder {
 
   absl::Status AddCost() {
     const int64_t reservation = result_.record.reservation_micros();
-    if (!agent_ && reservation == 0) return absl::OkStatus();
+    const v1::Traffic& traffic = session_.traffic();
+    // The provider's own bill has what an agent's report lacks: subagents, failures and the proxy's
+    // calls.
+    const bool billed = !traffic.usage_by_model().empty();
+    if (!agent_ && !billed && reservation == 0) return absl::OkStatus();
     UsageByModel earlier;
     if (!session_.spec().chat().empty()) {
       PERCH_ASSIGN_OR_RETURN(const auto chat,
                              services_.journal.FindChat(session_.tenant(), session_.spec().chat()));
       if (chat) earlier.insert(chat->cumulative_usage().begin(), chat->cumulative_usage().end());
     }
-    const UsageByModel usage = OwnUsage(transcript_, earlier, session_.model());
+    const UsageByModel usage =
+        billed ? UsageByModel(traffic.usage_by_model().begin(), traffic.usage_by_model().end())
+               : OwnUsage(transcript_, earlier, session_.model());
+    const bool complete =
+        billed ? account_.complete() && traffic.unmetered_calls() == 0 : transcript_.turn_ended();
     if (transcript_.usage_is_cumulative) result_.cumulative_usage = transcript_.usage;
-    if (agent_) *session_.mutable_usage() = TotalUsage(usage);
+    if (agent_ || billed) *session_.mutable_usage() = TotalUsage(usage);
     for (const auto& [model, tokens] : usage) {
       (*session_.mutable_usage_by_model())[ToValidUtf8(model)] = tokens;
     }
-    *session_.mutable_cost() =
-        CostOf(usage, transcript_.turn_ended(), reservation, services_.config.prices);
+    *session_.mutable_cost() = CostOf(usage, complete, reservation, services_.config.prices);
     return absl::OkStatus();
   }
 
@@ -226,6 +229,7 @@ class ResultBuilder {
   const std::optional<Agent> agent_;
   Sealer sealer_;
   Transcript transcript_;
+  gateway::v1::Account account_;
 };
 
 }  // namespace
@@ -248,6 +252,7 @@ absl::StatusOr<Result> BuildResult(const Services& services, SessionRecord recor
   session.set_launched(false);
   session.clear_start_time();
   session.clear_worktree();
+  session.clear_traffic();
   // Before the result counts, since the session may then be submitted again at once.
   PERCH_RETURN_IF_ERROR(CleanUp(services, result.record));
   return result;
@@ -258,6 +263,10 @@ absl::Status CleanUp(const Services& services, const SessionRecord& record) {
   const absl::Status released = ReleaseWorktree(services, record);
   // A session that never launched may be submitted again, and needs a fresh directory for that.
   if (session.launched()) PERCH_RETURN_IF_ERROR(released);
+  // A gateway closes its own lease, unless it was killed.
+  if (session.assigned_path() != v1::PATH_DIRECT) {
+    PERCH_RETURN_IF_ERROR(RemoveTree(LeaseDirectory(services.home, session.id())));
+  }
   // Last, since the directory is what tells the next daemon that there is something to clean up.
   return RemoveTree(services.DirectoryOf(session.id()).path());
 }

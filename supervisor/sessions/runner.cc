@@ -8,7 +8,7 @@
 #include "base/process_table.h"
 #include "base/proto_time.h"
 #include "base/text.h"
-#include "supervisor/sessions/launch_plan.h"
+#include "supervisor/sessions/session_path.h"
 #include "supervisor/telemetry/log.h"
 
 namespace perch {
@@ -19,6 +19,12 @@ constexpr absl::Duration kRetryInterval = absl::Milliseconds(500);
 // the socket has closed.
 constexpr absl::Duration kLockRetryInterval = absl::Milliseconds(2);
 constexpr int kQuickAttaches = 100;
+
+Outcome EnvironmentLost() {
+  return {v1::EXIT_REASON_ENVIRONMENT_LOST,
+          "its environment, which is held in memory only, was lost before the launch: send the "
+          "same request again under its key"};
+}
 
 }  // namespace
 
@@ -45,9 +51,8 @@ void SessionRunner::Advance() {
   if (!link_) Inspect();
   if (!link_ || busy_) return;
   if (session().cancel_requested() || refusal_) return Advance();
-  if (keeper_.known && !keeper_.launching && session().state() == v1::SESSION_STATE_STARTING) {
-    Launch();
-  }
+  const bool keeper_is_busy = keeper_.launching || (keeper_.preparing && !keeper_.gateway);
+  if (keeper_.known && !keeper_is_busy && session().state() == v1::SESSION_STATE_STARTING) Launch();
 }
 
 absl::Status SessionRunner::Admit(const std::string& budget_day) {
@@ -140,9 +145,7 @@ absl::Status SessionRunner::TryInspect() {
       ending.refusal = *refusal_;
       break;
     case NextStep::kEndEnvironmentLost:
-      ending.refusal = {v1::EXIT_REASON_ENVIRONMENT_LOST,
-                        "the keeper that held its environment is gone, and nothing was launched: "
-                        "send the same request again under its key"};
+      ending.refusal = EnvironmentLost();
       break;
     case NextStep::kEndKeeperFailed:
       ending.refusal = {v1::EXIT_REASON_LAUNCH_FAILED,
@@ -221,6 +224,11 @@ KeeperLink::Handlers SessionRunner::LinkHandlers() {
 void SessionRunner::OnReport(const keeper::v1::Report& report) {
   keeper_.known = true;
   keeper_.launching |= report.launching();
+  keeper_.preparing |= report.preparing();
+  if (report.has_gateway()) {
+    keeper_.gateway = report.gateway();
+    NoteGatewayFault(report.gateway(), *record_.mutable_session());
+  }
   progress_.output_is_known = true;
   record_.mutable_session()->set_verifying(report.checking());
   if (session().state() != v1::SESSION_STATE_QUEUED) record_.mutable_session()->clear_wait_detail();
@@ -243,9 +251,7 @@ void SessionRunner::OnReport(const keeper::v1::Report& report) {
     progress_.stderr_bytes = report.stderr_synced();
   } else if (record_.has_environment() && !variables_ && !keeper_.launching) {
     // An earlier daemon died between starting this keeper and handing it the environment.
-    refusal_ = {v1::EXIT_REASON_ENVIRONMENT_LOST,
-                "its environment was lost in a restart, and nothing was launched: send the same "
-                "request again under its key"};
+    refusal_ = EnvironmentLost();
   }
   Publish();
   Advance();
@@ -263,9 +269,9 @@ void SessionRunner::OnLinkClosed() {
 void SessionRunner::Launch() {
   InBackground(
       services_.launches,
-      [&services = services_, record = record_,
+      [&services = services_, record = record_, gateway = keeper_.gateway,
        variables = variables_.value_or(v1::Environment())] {
-        return PlanLaunch(services, record, variables);
+        return PlanLaunch(services, record, variables, gateway);
       },
       [this](absl::StatusOr<LaunchPlan> plan) {
         if (!plan.ok()) {
@@ -276,21 +282,27 @@ void SessionRunner::Launch() {
                          std::string(plan.status().message())});
         }
         if (!link_ || session().cancel_requested()) return Advance();
-
-        v1::Session& session = *record_.mutable_session();
-        session.set_agent_version(OneLine(plan->agent_version, 100));
-        if (record_.has_worktree()) {
-          session.mutable_worktree()->set_base_commit(record_.worktree().base_commit());
-          session.mutable_worktree()->set_directory(
-              ToValidUtf8(services_.worktrees.RootOf(record_.worktree())));
-        }
-        if (session.spec().has_agent()) Save(Durability::kBuffered).IgnoreError();
-        keeper::v1::Request request;
-        *request.mutable_launch() = std::move(plan->launch);
-        keeper_.launching = true;
-        link_->Send(request);
-        CrashPoint("daemon.after_launch", session.id());
+        Follow(*std::move(plan));
       });
+}
+
+void SessionRunner::Follow(LaunchPlan plan) {
+  *record_.mutable_session() = std::move(plan.session);
+  if (plan.refusal) return Refuse(*std::move(plan.refusal));
+  keeper_.preparing |= plan.request.has_prepare();
+  keeper_.launching = plan.request.has_launch();
+  if (keeper_.launching && (session().assigned_path() != v1::PATH_DIRECT || keeper_.preparing)) {
+    // Whatever becomes of this daemon, the result must name the path that ran.
+    if (const absl::Status saved = Save(Durability::kSynced); !saved.ok()) {
+      keeper_.launching = false;
+      return RetryLater(saved, [this] { Advance(); });
+    }
+  } else if (session().spec().has_agent()) {
+    Save(Durability::kBuffered).IgnoreError();
+  }
+  link_->Send(plan.request);
+  if (keeper_.launching) return CrashPoint("daemon.after_launch", session().id());
+  CrashPoint("daemon.after_prepare", session().id());
 }
 
 void SessionRunner::Finish(const Ending& ending) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "supervisor/sessions/keeper_link.h"
+#include "supervisor/sessions/launch_plan.h"
 #include "supervisor/sessions/lifecycle.h"
 #include "supervisor/sessions/progress.h"
 #include "supervisor/sessions/result.h"
@@ -52,6 +53,7 @@ class SessionRunner : public std::enable_shared_from_this<SessionRunner> {
   void OnReport(const keeper::v1::Report& report);
   void OnLinkClosed();
   void Launch();
+  void Follow(LaunchPlan plan);
   void Finish(const Ending& ending);
   void CommitResult(const std::shared_ptr<const Result>& result);
 
@@ -73,6 +75,9 @@ class SessionRunner : public std::enable_shared_from_this<SessionRunner> {
   struct KeeperState {
     // It has reported, or is new: either way, the fields below are true to it.
     bool known = false;
+    bool preparing = false;
+    // Its answer to that.
+    std::optional<keeper::v1::Gateway> gateway;
     bool launching = false;
     bool told_to_cancel = false;
   } keeper_;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "executors/keeper/cgroup.h"
+#include "policy/config_edit.h"
 #include "policy/environment.h"
 #include "supervisor/sessions/node_output.h"
 
@@ -36,9 +37,8 @@ absl::StatusOr<std::unique_ptr<Services>> Services::Open(const Home& home, Confi
   if (const ProjectionConfig& projection = services->config.projection; projection.use_caveman) {
     PERCH_RETURN_IF_ERROR(RemoveTree(home.scratch()));
     PERCH_RETURN_IF_ERROR(MakeDirectory(home.scratch()));
-    const Pin& helper = services->config.paths.caveman_mcp;
-    services->compressor =
-        MakeCavemanCompressor({helper.binary, helper.sha256, projection.timeout, home.scratch()});
+    const auto pin = [&own = *services] { return own.CurrentPaths().caveman_mcp; };
+    services->compressor = MakeCavemanCompressor({pin, projection.timeout, home.scratch()});
   }
   PERCH_ASSIGN_OR_RETURN(const std::string own_path, OwnProgramPath());
   PERCH_ASSIGN_OR_RETURN(services->keeper_program,
@@ -69,10 +69,21 @@ void Services::Stop() {
   searches.Stop();
 }
 
+PathsConfig Services::CurrentPaths() const {
+  PathsConfig paths = config.paths;
+  if (const absl::StatusOr<Config> next = LoadConfig(home.config_file); next.ok()) {
+    paths.caveman.program = next->paths.caveman.program;
+    paths.caveman_mcp = next->paths.caveman_mcp;
+    paths.headroom.program = next->paths.headroom.program;
+  }
+  return paths;
+}
+
 std::vector<std::string> Services::Warnings() const {
   const absl::StatusOr<std::string> text = ReadConfigText(home.config_file);
   if (text.ok() && *text == config.text) return {};
   const absl::Status next = LoadConfig(home.config_file).status();
+  if (next.ok() && text.ok() && SameButForPins(*text, config.text)) return {};
   return {ToValidUtf8(
       next.ok() ? absl::StrCat(home.config_file,
                                " has changed since the daemon read it; `perch stop` applies it")

@@ -38,6 +38,9 @@ class Services {
   // and is storing.
   absl::Status CheckQuota(const std::string& tenant, uint64_t more_bytes) const;
 
+  // `config.paths`, with the programs and digests that the file has now.
+  PathsConfig CurrentPaths() const;
+
   // What whoever uses this daemon should know.
   std::vector<std::string> Warnings() const;
 

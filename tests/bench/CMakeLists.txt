@@ -5,7 +5,10 @@ target_link_libraries(bench-latency PRIVATE perch_database perch_grpc)
 add_executable(bench-fill fill.cc)
 target_link_libraries(bench-fill PRIVATE perch_sessions)
 
-set_target_properties(bench-latency bench-fill PROPERTIES
+add_executable(bench-relay relay.cc)
+target_link_libraries(bench-relay PRIVATE perch_http)
+
+set_target_properties(bench-latency bench-fill bench-relay PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-add_custom_target(benchmarks DEPENDS bench-latency bench-fill)
+add_custom_target(benchmarks DEPENDS bench-latency bench-fill bench-relay)
 add_dependencies(benchmarks python_stubs perch perch-keeper perch-fake-agent)

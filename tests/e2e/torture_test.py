@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from harness import wait_until
 from torture import jobs
-from torture.crash_plan import DAEMON_POINTS, POINTS, STORE_POINTS, CrashPlan
+from torture.crash_plan import DAEMON_POINTS, GATEWAY_POINTS, POINTS, STORE_POINTS, CrashPlan
 from torture.driver import Driver, Options
 from torture.node import stat_fields
 from torture.rig import Rig
@@ -31,7 +31,11 @@ def test_the_plans_know_every_crash_point_in_the_source():
     root = Path(__file__).parents[2]
     folders = ["artifacts", "base", "executors", "policy", "routing", "supervisor"]
     source = "".join(path.read_text() for name in folders for path in (root / name).rglob("*.cc"))
-    assert set(re.findall(r'CrashPoint\("([^"]+)"', source)) == {*POINTS, *STORE_POINTS}
+    assert set(re.findall(r'CrashPoint\("([^"]+)"', source)) == {
+        *POINTS,
+        *GATEWAY_POINTS,
+        *STORE_POINTS,
+    }
 
 
 @pytest.mark.parametrize("word", ["", "from-the-environment"])

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 from harness import outcome, tokens
-from programs import KEYS, PROVIDERS, carries
+from scripted import KEYS, PROVIDERS, carries
 
 COMPLETED = ("SUCCEEDED", "COMPLETED")
 

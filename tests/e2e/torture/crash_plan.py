@@ -21,6 +21,8 @@ KEEPER_POINTS = [
     "keeper.after_exit_file",
 ]
 POINTS = DAEMON_POINTS + KEEPER_POINTS
+# Only a session with a gateway passes this. paths/lifecycle_test.py aims at it.
+GATEWAY_POINTS = ["daemon.after_prepare"]
 # No session passes these. store_faults_test.py aims at them.
 STORE_POINTS = ["store.before_put", "store.after_put", "store.after_expiry"]
 

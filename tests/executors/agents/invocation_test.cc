@@ -133,7 +133,7 @@ TEST_F(InvocationTest, AGatewayChangesOnlyTheUrlAndTransportOfAUsersCodexProvide
 }
 
 TEST_F(InvocationTest, ACodexConversationKeepsTheProviderThatItBeganWith) {
-  context_.gateway = {.url = "http://g", .conversation_began_without = true};
+  context_.gateway = {.url = "http://g", .in_chat = true};
   EXPECT_THAT(Line(Agent::kCodex),
               HasSubstr(R"(model_provider="openai" -c openai_base_url="http://g/v1")"));
   context_.provider_urls = {{"openai", "http://o"}};

@@ -1,4 +1,4 @@
-#include "artifacts/caveman/compress_call.h"
+#include "artifacts/caveman/helper_calls.h"
 
 #include <nlohmann/json.hpp>
 
@@ -47,34 +47,49 @@ absl::StatusOr<Json> Request(HelperProcess& helper, int id, const char* method, 
   }
 }
 
+// The text of a tool's result, or null.
+const Json& FirstText(const Json& result) {
+  const Json& content = Member(result, "content");
+  return Member(content.is_array() && !content.empty() ? content.front() : content, "text");
+}
+
 absl::StatusOr<std::string> CompressedText(const Json& result) {
   if (Member(result, "isError") == true) {
     return absl::UnknownError("caveman_compress reported an error");
   }
-  const Json& content = Member(result, "content");
-  if (content.is_array() && !content.empty()) {
-    if (const Json& text = Member(content.front(), "text"); text.is_string()) {
-      const Json report = Parse(text.get_ref<const std::string&>());
-      const Json& compressed = Member(report, "compressed");
-      if (compressed.is_string()) return compressed.get<std::string>();
-    }
+  if (const Json& text = FirstText(result); text.is_string()) {
+    const Json report = Parse(text.get_ref<const std::string&>());
+    const Json& compressed = Member(report, "compressed");
+    if (compressed.is_string()) return compressed.get<std::string>();
   }
   return absl::UnknownError("the result of caveman_compress has no compressed text");
 }
 
-}  // namespace
-
-absl::StatusOr<std::string> CallCompress(HelperProcess& helper, std::string text) {
+absl::StatusOr<Json> CallTool(HelperProcess& helper, const char* tool, Json arguments) {
   const Json greeting = {{"protocolVersion", "2024-11-05"},
                          {"capabilities", Json::object()},
                          {"clientInfo", {{"name", "perch"}, {"version", "1"}}}};
   PERCH_RETURN_IF_ERROR(Request(helper, 1, "initialize", greeting).status());
   PERCH_RETURN_IF_ERROR(Send(helper, {{"method", "notifications/initialized"}}));
+  return Request(helper, 2, "tools/call", {{"name", tool}, {"arguments", std::move(arguments)}});
+}
 
-  Json call = {{"name", "caveman_compress"}};
-  call["arguments"]["input"] = std::move(text);
-  PERCH_ASSIGN_OR_RETURN(const Json result, Request(helper, 2, "tools/call", std::move(call)));
+}  // namespace
+
+absl::StatusOr<std::string> CallCompress(HelperProcess& helper, std::string text) {
+  PERCH_ASSIGN_OR_RETURN(const Json result,
+                         CallTool(helper, "caveman_compress", {{"input", std::move(text)}}));
   return CompressedText(result);
+}
+
+absl::StatusOr<std::string> CallRetrieve(HelperProcess& helper, const std::string& handle) {
+  PERCH_ASSIGN_OR_RETURN(const Json result,
+                         CallTool(helper, "caveman_retrieve", {{"recovery_handle", handle}}));
+  const Json& text = FirstText(result);
+  if (Member(result, "isError") == true || !text.is_string()) {
+    return absl::NotFoundError("the proxy has no original under that handle");
+  }
+  return text.get<std::string>();
 }
 
 }  // namespace perch

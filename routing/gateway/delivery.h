@@ -1,0 +1,33 @@
+// Giving a shielded request to the proxy, and its reply to the agent as far as it is the
+// provider's.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "routing/gateway/exchange.h"
+
+namespace perch {
+
+struct Delivery {
+  struct Change {
+    // Such as "changed the reply's text".
+    std::string summary;
+    std::string upstream;
+    std::string delivered;
+  };
+
+  // Of the proxy's response, if there was one.
+  int status = 0;
+  // DEADLINE_EXCEEDED if the proxy hung, and another error if it broke off by itself.
+  absl::Status fault;
+  // The agent has not been given the changed part, nor the reply's end.
+  std::optional<Change> change;
+};
+
+// Unless the reply is whole and the provider's own, the agent's response is left unfinished, which
+// cuts it off. The proxy hangs if for `hang_timeout` it neither waits for the provider nor sends.
+Delivery Deliver(Exchange& exchange, HttpClient& proxy, const std::string& target,
+                 absl::Duration hang_timeout, HttpStream& agent);
+
+}  // namespace perch

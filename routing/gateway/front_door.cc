@@ -1,0 +1,109 @@
+#include "routing/gateway/front_door.h"
+
+#include <openssl/crypto.h>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/ids.h"
+#include "routing/gateway/relay.h"
+#include "routing/gateway/retrieval_server.h"
+
+namespace perch {
+namespace {
+
+constexpr absl::string_view kMcpPath = "/mcp";
+
+bool IsSameSecret(absl::string_view given, absl::string_view secret) {
+  return given.size() == secret.size() &&
+         CRYPTO_memcmp(given.data(), secret.data(), secret.size()) == 0;
+}
+
+}  // namespace
+
+FrontDoor::FrontDoor(const gateway::v1::Plan& plan, Providers& providers, Books& books,
+                     ProxyRoute* route, ProxyProcess* proxy)
+    : plan_(plan),
+      providers_(providers),
+      books_(books),
+      route_(route),
+      proxy_(proxy),
+      path_secret_(RandomId()),
+      mcp_token_(RandomId() + RandomId()) {}
+
+keeper::v1::Gateway FrontDoor::Address(int port) const {
+  const std::string origin = absl::StrCat("http://127.0.0.1:", port);
+  keeper::v1::Gateway address;
+  address.set_url(absl::StrCat(origin, "/", path_secret_));
+  if (offers_retrieval()) {
+    address.set_mcp_url(absl::StrCat(origin, kMcpPath));
+    address.set_mcp_token(mcp_token_);
+  }
+  return address;
+}
+
+void FrontDoor::Serve(HttpStream& client, HttpHead head) {
+  if (head.path() == kMcpPath && offers_retrieval() &&
+      IsSameSecret(head.Get("authorization"), "Bearer " + mcp_token_)) {
+    return ServeRetrieval(client, head, *proxy_);
+  }
+  // "/SECRET/PROVIDER/REST"
+  std::vector<std::string> parts = absl::StrSplit(head.target, absl::MaxSplits('/', 3));
+  parts.resize(4);
+  if (!IsSameSecret(parts[1], path_secret_)) {
+    return Refuse(client, 403, "this gateway serves only its own session");
+  }
+  Provider* provider = providers_.Find(parts[2], HasChatGptLogin(head));
+  if (provider == nullptr) return Refuse(client, 404, "the session has no such provider");
+  // On this status a client goes on over plain HTTP at once.
+  if (absl::EqualsIgnoreCase(head.Get("upgrade"), "websocket")) {
+    return Refuse(client, 426, "WebSockets are not relayed");
+  }
+  absl::StatusOr<std::string> body = client.ReadBody(kMaxBodyBytes);
+  if (!body.ok()) {
+    return Refuse(client, absl::IsOutOfRange(body.status()) ? 413 : 400, body.status().message());
+  }
+  if (!provider->status().ok()) return Refuse(client, 502, provider->status().message());
+  head.target = "/" + parts[3];
+  head.RemoveHopByHop();
+  if (const std::optional<ModelApi> api = ModelApiOf(head.method, head.path())) {
+    return ServeModelRequest(client, parts[2], *provider, *api, std::move(head), *std::move(body));
+  }
+  // Such as a count of tokens. It can hold exact content, and a proxy has no business with it.
+  if (books_.stop_reason() != v1::EXIT_REASON_UNSPECIFIED) {
+    return Refuse(client, 503, "the session has been stopped");
+  }
+  head.target = provider->TargetFor(head.target);
+  Relay(client, provider->client(), std::move(head), *body).IgnoreError();
+}
+
+void FrontDoor::ServeModelRequest(HttpStream& client, const std::string& provider_name,
+                                  Provider& provider, ModelApi api, HttpHead head,
+                                  std::string body) {
+  const absl::Time start = absl::Now();
+  const absl::Status decoded = DecodeBody(head, body);
+  if (absl::IsOutOfRange(decoded)) return Refuse(client, 413, decoded.message());
+  auto request = std::make_unique<const ModelRequest>(api, std::move(body));
+  const std::string model = request->document().root()["model"].Text();
+  const uint64_t turn = books_.AddRequest(request->body().size());
+  if (!books_.MayCall(model)) return Refuse(client, 503, "the session has been stopped");
+
+  if (route_ != nullptr && request->understood()) {
+    if (!HasChatGptLogin(head)) {
+      return route_->Send(client, turn, provider_name, provider, std::move(head),
+                          std::move(request));
+    }
+    if (plan_.proxy().allow_one_sided())
+      return route_->SendOneSided(client, std::move(head), *request);
+  }
+  books_.Update([&](v1::Traffic& traffic) {
+    if (route_ != nullptr) traffic.set_bypassed_requests(traffic.bypassed_requests() + 1);
+    AddLatency(absl::Now() - start, traffic);
+  });
+  ReplyLog log;
+  head.target = provider.TargetFor(head.target);
+  Relay(client, provider.client(), std::move(head), request->body(),
+        ModelCall{api, model, books_, log})
+      .IgnoreError();
+}
+
+}  // namespace perch

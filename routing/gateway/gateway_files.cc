@@ -1,0 +1,23 @@
+#include "routing/gateway/gateway_files.h"
+
+#include <cstdio>
+
+namespace perch {
+
+absl::Status GatewayFiles::WriteAccount(const gateway::v1::Account& account) const {
+  if (account.complete()) return PublishFile(account_file(), account.SerializeAsString());
+  const std::string draft = account_file() + ".draft";
+  PERCH_RETURN_IF_ERROR(WriteFile(draft, account.SerializeAsString()));
+  return std::rename(draft.c_str(), account_file().c_str()) == 0 ? absl::OkStatus()
+                                                                 : ErrnoError(account_file());
+}
+
+absl::StatusOr<gateway::v1::Account> GatewayFiles::ReadAccount() const {
+  const absl::StatusOr<std::string> bytes = ReadFile(account_file(), 1 << 20);
+  if (!bytes.ok() && !absl::IsNotFound(bytes.status())) return bytes.status();
+  gateway::v1::Account account;
+  if (bytes.ok() && !account.ParseFromString(*bytes)) account.Clear();
+  return account;
+}
+
+}  // namespace perch

@@ -1,0 +1,90 @@
+// What a model answered, whichever API and framing carried it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "routing/wire/json.h"
+#include "routing/wire/model_api.h"
+
+namespace perch {
+
+// A text or a tool call. Reasoning is neither.
+struct ReplyPart {
+  bool is_call = false;
+  std::string call_id;
+  std::string tool;
+  // The text, or the call's arguments.
+  std::string content;
+  // A client may act on it from here on.
+  bool closed = false;
+  // The stream has stated it twice, and differently.
+  bool contradicted = false;
+};
+
+// In the four disjoint buckets.
+struct TokenCounts {
+  uint64_t input = 0;
+  uint64_t cache_read = 0;
+  uint64_t cache_write = 0;
+  uint64_t output = 0;
+};
+
+struct ModelReply {
+  // In the order of their first bytes.
+  std::vector<ReplyPart> parts;
+  std::string model;
+  // The latest that were reported, and whether they are the provider's last word.
+  TokenCounts tokens;
+  bool tokens_are_final = false;
+  // It has come to its last event, which may be an error.
+  bool ended = false;
+  bool is_error = false;
+};
+
+// Whether two calls' arguments mean the same.
+bool SameArguments(const std::string& a, const std::string& b);
+
+// Reads a response's decoded body as it arrives. What it does not know, it skips.
+class ReplyReader {
+ public:
+  // `streamed` means server-sent events, and otherwise the body is one JSON object.
+  ReplyReader(ModelApi api, bool streamed) : api_(api), streamed_(streamed) {}
+
+  void Feed(absl::string_view bytes);
+  // After the whole body.
+  void Finish();
+
+  const ModelReply& reply() const { return reply_; }
+  // How many of the bytes that were fed belong to an event, or a body, that has not been read yet.
+  size_t pending_bytes() const { return pending_bytes_; }
+
+ private:
+  void ReadLine(absl::string_view line);
+  void Read(std::string json);
+  void ReadMessages(JsonSpan event);
+  void ReadResponses(JsonSpan event);
+  void ReadChat(JsonSpan event);
+  void ReadMessagesBlock(uint64_t index, JsonSpan block, bool whole);
+  void ReadMessagesUsage(JsonSpan usage);
+  void ReadResponsesItem(uint64_t index, JsonSpan item, bool whole);
+  void ReadOpenAiUsage(JsonSpan usage, absl::string_view input, absl::string_view output);
+
+  // The part that the API numbers so, which is added if it is new.
+  ReplyPart& PartAt(uint64_t index, uint64_t subindex, bool is_call);
+
+  const ModelApi api_;
+  const bool streamed_;
+  ModelReply reply_;
+  std::map<std::tuple<uint64_t, uint64_t, bool>, size_t> places_;
+  // The Responses API's own numbers for its items, by their ids.
+  std::map<std::string, uint64_t> item_indexes_;
+  std::string line_;
+  std::string data_;
+  bool after_return_ = false;
+  size_t pending_bytes_ = 0;
+};
+
+}  // namespace perch

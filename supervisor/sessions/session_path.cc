@@ -1,0 +1,182 @@
+#include "supervisor/sessions/session_path.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "artifacts/projection/credentials.h"
+#include "base/text.h"
+#include "perch/gateway/v1/gateway.pb.h"
+#include "policy/environment.h"
+#include "policy/path_choice.h"
+
+namespace perch {
+namespace {
+
+using store::v1::SessionRecord;
+// By API.
+using Routes = std::map<std::string, ModelRoute>;
+
+// Both proxies listen here unless told otherwise.
+constexpr absl::string_view kUsualProxyPort = ":8787";
+
+std::string Shown(absl::string_view text) { return MaskCredentials(OneLine(text, 1000)); }
+
+Routes FindRoutes(const Services& services, const ExecutorSite& site, const v1::SessionSpec& spec) {
+  const auto& urls = services.config.provider_urls;
+  Routes routes;
+  if (site.agent) {
+    ModelRoute route =
+        FindAgentRoute(*site.agent, spec.agent(), site.directory, site.environment, urls);
+    routes[route.api] = route;
+  } else {
+    for (const char* api : {"anthropic", "openai"}) {
+      routes[api] = FindCommandRoute(api, site.environment, urls);
+    }
+  }
+  return routes;
+}
+
+Pairing PairingOf(const Routes& routes) {
+  Pairing pairing;
+  for (const auto& [api, route] : routes) {
+    if (pairing.obstacle.empty()) pairing.obstacle = Shown(route.obstacle);
+    if (pairing.proxy_in_use.empty()) pairing.proxy_in_use = Shown(route.proxy_in_use);
+  }
+  return pairing;
+}
+
+void AddWarning(const std::string& warning, v1::Session& session) {
+  if (std::ranges::count(session.warnings(), warning) == 0) session.add_warnings(warning);
+}
+
+gateway::v1::Upstream UpstreamOf(const std::string& api, const ModelRoute& route) {
+  gateway::v1::Upstream upstream;
+  upstream.set_api_url(route.api_url);
+  upstream.set_may_be_proxy(route.url_is_users ||
+                            absl::StrContains(route.api_url, kUsualProxyPort));
+  if (!route.api_url.empty()) return upstream;
+  upstream.set_api_url(absl::StrCat("https://api.", api, ".com/v1"));
+  if (api == "openai") upstream.set_chatgpt_url("https://chatgpt.com/backend-api/codex");
+  return upstream;
+}
+
+gateway::v1::Proxy ProxyOf(v1::Path path, const PathsConfig& paths, const Home& home) {
+  const ProxyConfig& config = paths.Of(path);
+  gateway::v1::Proxy proxy;
+  proxy.set_path(path);
+  for (const auto& [pin, target] : {std::pair(&config.program, proxy.mutable_program()),
+                                    std::pair(&paths.caveman_mcp, proxy.mutable_helper())}) {
+    target->set_binary(pin->binary);
+    target->set_sha256(pin->sha256);
+  }
+  proxy.set_expose_retrieval(config.expose_retrieval);
+  proxy.set_allow_one_sided(paths.allow_one_sided);
+  proxy.set_mode(paths.headroom_mode);
+  proxy.set_start_timeout_ms(absl::ToInt64Milliseconds(config.start_timeout));
+  proxy.set_hang_timeout_ms(absl::ToInt64Milliseconds(config.hang_timeout));
+  proxy.set_cache_directory(home.pin_cache());
+  return proxy;
+}
+
+gateway::v1::Plan GatewayPlan(const Services& services, const PathsConfig& paths,
+                              const SessionRecord& record, const Routes& routes) {
+  const v1::Session& session = record.session();
+  gateway::v1::Plan plan;
+  plan.set_directory(services.DirectoryOf(session.id()).path());
+  plan.set_closes_lease(session.chat_id().empty());
+  plan.set_lease_directory(
+      LeaseDirectory(services.home, plan.closes_lease() ? session.id() : session.chat_id()));
+  for (const auto& [api, route] : routes) (*plan.mutable_upstreams())[api] = UpstreamOf(api, route);
+  if (session.path() != v1::PATH_DIRECT) {
+    *plan.mutable_proxy() = ProxyOf(session.path(), paths, services.home);
+  }
+  plan.set_agent(session.spec().agent().name());
+  plan.mutable_exact_tools()->Assign(paths.exact_tools.begin(), paths.exact_tools.end());
+  const double limit = record.limits().spend_usd();
+  if (limit > 0) plan.set_spend_limit_micros(std::max<int64_t>(1, ToMicros(limit)));
+  for (const auto& [model, price] : services.config.prices) {
+    gateway::v1::Price& target = (*plan.mutable_prices())[model];
+    target.set_input(price.input);
+    target.set_cache_read(price.cache_read);
+    target.set_cache_write(price.cache_write);
+    target.set_output(price.output);
+  }
+  return plan;
+}
+
+keeper::v1::Step GatewayStep(const Services& services, const ExecutorSite& site,
+                             const std::string& session_id, const gateway::v1::Plan& plan) {
+  // It reaches the provider as the executor would have, and gets none of its credentials.
+  Environment environment = ServiceVariables(services.environment);
+  for (const auto& [name, value] : NetworkVariables(environment)) environment.erase(name);
+  environment.merge(NetworkVariables(site.environment));
+  environment[kSessionIdVariable] = session_id;
+  keeper::v1::Step step;
+  step.set_program(JoinPath(ParentOf(services.keeper_program), "perch-gateway"));
+  for (std::string& entry : ToEntries(environment)) step.add_environment(std::move(entry));
+  step.set_directory(site.directory);
+  step.set_input(plan.SerializeAsString());
+  return step;
+}
+
+Outcome Block(const PathFault& fault, absl::string_view why, v1::Session& session) {
+  session.set_path_reason(fault.reason);
+  session.set_path_detail(fault.detail);
+  session.clear_path();
+  return {v1::EXIT_REASON_PATH_UNAVAILABLE, absl::StrCat(why, ": ", fault.detail)};
+}
+
+}  // namespace
+
+void NoteGatewayFault(const keeper::v1::Gateway& gateway, v1::Session& session) {
+  if (gateway.fault() == v1::PATH_REASON_UNSPECIFIED) return;
+  const std::string detail = Shown(gateway.fault_detail());
+  if (gateway.fault() == v1::PATH_REASON_ALREADY_PROXIED) AddWarning(detail, session);
+  FallBack({gateway.fault(), detail}, session);
+}
+
+PathPlan PlanPath(const Services& services, const ExecutorSite& site,
+                  const std::optional<keeper::v1::Gateway>& gateway, SessionRecord& record) {
+  v1::Session& session = *record.mutable_session();
+  const bool has_spend_limit = record.limits().spend_usd() > 0;
+  // Most commands have no model, and their launch is kept quick.
+  if (!site.agent && !has_spend_limit && session.assigned_path() == v1::PATH_DIRECT) return {};
+
+  const Routes routes = FindRoutes(services, site, session.spec());
+  PathPlan plan{.route = routes.begin()->second};
+  for (const auto& [api, route] : routes) {
+    for (const std::string& warning : route.warnings) AddWarning(Shown(warning), session);
+  }
+  Pairing pairing = PairingOf(routes);
+  PathsConfig paths = services.config.paths;
+  if (session.path() != v1::PATH_DIRECT && !gateway) {
+    paths = services.CurrentPaths();
+    pairing.chatgpt_login =
+        site.agent && !CheckPairing(session.path(), paths, pairing) && !paths.allow_one_sided &&
+        UsesChatGptLogin(*site.agent, site.program, plan.route, site.environment);
+    if (const auto fault = CheckPairing(session.path(), paths, pairing)) FallBack(*fault, session);
+  }
+
+  constexpr absl::string_view kNoLimit = "its spend limit cannot be enforced";
+  if (HasFallenBack(session) && session.spec().forbid_fallback()) {
+    plan.refusal = Block({session.path_reason(), session.path_detail()},
+                         "its proxy cannot be used, and the request forbids fallback", session);
+  } else if (session.path() == v1::PATH_DIRECT && !has_spend_limit) {
+    return plan;
+  } else if (!pairing.obstacle.empty()) {
+    plan.refusal =
+        Block({v1::PATH_REASON_UNSUPPORTED_PAIRING, pairing.obstacle}, kNoLimit, session);
+  } else if (!gateway) {
+    plan.gateway_step =
+        GatewayStep(services, site, session.id(), GatewayPlan(services, paths, record, routes));
+  } else if (gateway->url().empty()) {
+    plan.refusal = Block({gateway->fault(), Shown(gateway->fault_detail())}, kNoLimit, session);
+  } else {
+    plan.uses_gateway = true;
+  }
+  return plan;
+}
+
+}  // namespace perch
