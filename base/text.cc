@@ -32,26 +32,6 @@ size_t CharacterLength(absl::string_view bytes) {
   return overlong || surrogate || too_large ? 0 : length;
 }
 
-// The length of the ECMA-48 sequence that starts `bytes`. None reaches past the end of its line,
-// so a stray escape cannot hide what follows.
-size_t EscapeLength(absl::string_view bytes) {
-  const auto within = [bytes](size_t at, char low, char high) {
-    return at < bytes.size() && bytes[at] >= low && bytes[at] <= high;
-  };
-  size_t at = 1;
-  if (within(at, '[', '[')) {
-    for (++at; within(at, ' ', '?');) ++at;
-    return within(at, '@', '~') ? at + 1 : at;
-  }
-  if (at < bytes.size() && absl::string_view("]PX^_").find(bytes[at]) != absl::string_view::npos) {
-    const size_t end = bytes.find_first_of("\a\x1b\n", at);
-    if (end == absl::string_view::npos || bytes[end] == '\n') return 2;
-    return bytes[end] == '\a' ? end + 1 : end;
-  }
-  while (within(at, ' ', '/')) ++at;
-  return within(at, '0', '~') ? at + 1 : at;
-}
-
 bool IsControl(absl::string_view character) {
   const auto lead = static_cast<uint8_t>(character[0]);
   if (lead == 0xc2) return static_cast<uint8_t>(character[1]) < 0xa0;
@@ -115,6 +95,24 @@ absl::string_view Utf8Tail(absl::string_view text, size_t max_bytes) {
   return text;
 }
 
+size_t EscapeSequenceLength(absl::string_view bytes) {
+  const auto within = [bytes](size_t at, char low, char high) {
+    return at < bytes.size() && bytes[at] >= low && bytes[at] <= high;
+  };
+  size_t at = 1;
+  if (within(at, '[', '[')) {
+    for (++at; within(at, ' ', '?');) ++at;
+    return within(at, '@', '~') ? at + 1 : at;
+  }
+  if (at < bytes.size() && absl::string_view("]PX^_").find(bytes[at]) != absl::string_view::npos) {
+    const size_t end = bytes.find_first_of("\a\x1b\n", at);
+    if (end == absl::string_view::npos || bytes[end] == '\n') return 2;
+    return bytes[end] == '\a' ? end + 1 : end;
+  }
+  while (within(at, ' ', '/')) ++at;
+  return within(at, '0', '~') ? at + 1 : at;
+}
+
 std::string StripControlCodes(absl::string_view bytes) {
   std::string text;
   text.reserve(bytes.size());
@@ -124,7 +122,7 @@ std::string StripControlCodes(absl::string_view bytes) {
       absl::StrAppend(&text, kReplacement);
       length = 1;
     } else if (bytes[0] == kEscape) {
-      length = EscapeLength(bytes);
+      length = EscapeSequenceLength(bytes);
     } else if (!IsControl(bytes)) {
       text.append(bytes.data(), length);
     }

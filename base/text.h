@@ -19,6 +19,10 @@ std::string ToValidUtf8(absl::string_view bytes);
 absl::string_view Utf8Head(absl::string_view text, size_t max_bytes);
 absl::string_view Utf8Tail(absl::string_view text, size_t max_bytes);
 
+// The length of the ECMA-48 sequence that starts `bytes`, whose first is an escape. None reaches
+// past the end of its line, so a stray escape cannot hide what follows.
+size_t EscapeSequenceLength(absl::string_view bytes);
+
 // Valid UTF-8 that a terminal shows as text: without escape sequences, and without control
 // characters other than line feed and tab.
 std::string StripControlCodes(absl::string_view bytes);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "absl/strings/ascii.h"
+#include "artifacts/projection/bytes.h"
 #include "artifacts/projection/engine/control_codes.h"
 #include "base/text.h"
 
@@ -49,10 +50,12 @@ Colour ColourAfter(absl::string_view code, Colour colour) {
 absl::string_view WithoutTimestamp(absl::string_view text) {
   constexpr absl::string_view kShape = "0000-00-00T00:00:00";
   if (text.size() <= kShape.size() || text[10] != 'T') return text;
-  size_t at = 0;
-  for (; at < kShape.size(); ++at) {
-    if (kShape[at] == '0' ? !absl::ascii_isdigit(text[at]) : text[at] != kShape[at]) return text;
+  for (const size_t from : {size_t{0}, kShape.size() - sizeof(ByteBlock)}) {
+    const ByteBlock block = LoadBlock(text.data() + from);
+    const ByteBlock zeroed = block & ~(DigitsIn(block) & 0xf);
+    if (BitsOf(zeroed != LoadBlock(kShape.data() + from)) != 0) return text;
   }
+  size_t at = kShape.size();
   while (at < text.size() && (text[at] == '.' || absl::ascii_isdigit(text[at]))) ++at;
   if (at == text.size() || text[at] != 'Z') return text;
   ++at;

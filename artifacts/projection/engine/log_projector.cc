@@ -73,13 +73,13 @@ void LogProjector::Choose(const Window& window, std::vector<Pick>& picks) {
   WeighReports(window, values);
   const size_t fair_bytes = FairLineBytes(window.budget);
   for (size_t i = 0; i < window.lines.size(); ++i) {
-    Line line = window.lines[i];
+    const Line& line = window.lines[i];
     if (line.body.empty()) continue;
-    line.begin = LastStateBegin(window.raw, line);
+    const uint32_t begin = LastStateBegin(window.raw, line);
     if (line.text.size() <= fair_bytes) {
-      picks.push_back({line.begin, line.end, values[i] * FillerShare(line, values[i])});
+      picks.emplace_back() = {begin, line.end, values[i] * FillerShare(line, values[i])};
     } else {
-      OfferPieces(window, line, values[i], picks);
+      OfferPieces(window, {.begin = begin, .end = line.end}, values[i], picks);
     }
   }
 }

@@ -25,12 +25,12 @@ constexpr std::array<double, kMaxQuantityBytes> kTenths = [] {
 
 }  // namespace
 
-std::optional<float> ParseQuantity(absl::string_view text) {
-  if (text.empty() || text.size() > kMaxQuantityBytes) return std::nullopt;
+float ParseQuantity(absl::string_view text) {
+  if (text.empty() || text.size() > kMaxQuantityBytes) return NAN;
   const bool negative = text[0] == '-';
   size_t i = negative ? 1 : 0;
   if (i < text.size() && text[i] == '$') ++i;
-  if (i == text.size() || !IsDigit(text[i])) return std::nullopt;
+  if (i == text.size() || !IsDigit(text[i])) return NAN;
   uint64_t digits = 0;
   const auto read_digits = [&] {
     const size_t begin = i;
@@ -47,7 +47,7 @@ std::optional<float> ParseQuantity(absl::string_view text) {
     ++i;
     decimals = read_digits();
   }
-  if (i < text.size() && !IsAnyOf(text.substr(i), {"%", "ms", "s"})) return std::nullopt;
+  if (i < text.size() && !IsAnyOf(text.substr(i), {"%", "ms", "s"})) return NAN;
   const double size = static_cast<double>(digits) * kTenths[decimals];
   return static_cast<float>(negative ? -size : size);
 }

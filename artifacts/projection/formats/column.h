@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -10,8 +9,9 @@
 
 namespace perch::formats {
 
-// A decimal number, perhaps with a currency sign, thousands separators or a percent sign.
-std::optional<float> ParseQuantity(absl::string_view text);
+// A decimal number, perhaps with a currency sign, thousands separators or a percent sign. NaN for
+// other text: returning an optional takes longer than the parsing.
+float ParseQuantity(absl::string_view text);
 
 // Call Add for a batch of values, then Settle, then the Weigh functions, in the same order. They
 // answer from 0, for the usual, to about 1. Memory is bounded.

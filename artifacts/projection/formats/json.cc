@@ -16,6 +16,7 @@ namespace {
 
 using Type = JsonToken::Type;
 
+constexpr Key kNoKey;
 constexpr int kMaxNesting = 2;
 constexpr size_t kMaxLongValues = 16;
 // A program may print a few warnings before its JSON.
@@ -33,8 +34,13 @@ class JsonProjector final : public Projector {
     if (window.offset != std::exchange(next_offset_, window.offset + window.raw.size()))
       Resume(window);
     key_begin_ = 0;
-    for (JsonToken token = scanner_.Next(); token.type != Type::kEnd; token = scanner_.Next()) {
+    while (true) {
+      // Assigning to one variable instead would copy each token, which costs more than reading it.
+      const JsonToken token = scanner_.Next();
+      if (token.type == Type::kEnd) break;
       Take(token, window, picks);
+      if (records_.too_deep() > 0 && token.type != Type::kKey)
+        scanner_.SkipBrackets(records_.too_deep());
     }
     std::vector<Records::LongValue> long_values = records_.Finish();
     if (nesting_ == kMaxNesting) return;
@@ -56,15 +62,15 @@ class JsonProjector final : public Projector {
     const size_t start = window.lines.size() > 1 ? 0 : window.raw.find("{\"");
     if (start == absl::string_view::npos) return;
     scanner_.Restart(start);
-    key_ = {};
+    key_ = &kNoKey;
     while (records_.depth() > 0) records_.Close(0);
   }
 
   void Take(const JsonToken& token, const Window& window, std::vector<Pick>& picks) {
-    const size_t begin = key_.hash != 0 ? key_begin_ : token.begin;
+    const size_t begin = key_ != &kNoKey ? key_begin_ : token.begin;
     switch (token.type) {
       case Type::kKey:
-        key_ = NameKey(token.text);
+        key_ = &NameKey(token.text);
         key_begin_ = token.begin;
         return;
       case Type::kOpenObject:
@@ -72,7 +78,7 @@ class JsonProjector final : public Projector {
         // The line before was cut short.
         while (token.starts_afresh && records_.depth() > 0) records_.Close(token.begin);
         records_.Open(token.type == Type::kOpenList ? Records::Kind::kList : Records::Kind::kObject,
-                      key_, begin, token.end);
+                      *key_, begin, token.end);
         break;
       case Type::kClose:
         records_.Close(token.end);
@@ -85,15 +91,15 @@ class JsonProjector final : public Projector {
         }
         break;
       default:
-        records_.Add(key_, token.text, begin, token.end);
+        records_.Add(*key_, token.text, begin, token.end);
     }
-    key_ = {};
+    key_ = &kNoKey;
   }
 
   // Keys recur in the same order, so the one that followed the last key before is tried first.
-  Key NameKey(absl::string_view name) {
+  const Key& NameKey(absl::string_view name) {
     KnownKey& guess = successors_[(last_key_ >> 1) % successors_.size()];
-    if (guess.key.hash == 0 || guess.name != name) {
+    if (guess.key.hash == 0 || !std::ranges::equal(guess.name, name)) {
       guess.name.assign(name.data(), std::min<size_t>(name.size(), 64));
       guess.key = Key::Named(name);
     }
@@ -108,7 +114,7 @@ class JsonProjector final : public Projector {
   std::array<KnownKey, 1024> successors_;
   uint32_t last_key_ = 0;
   // Of the member whose value comes next.
-  Key key_;
+  const Key* key_ = &kNoKey;
   size_t key_begin_ = 0;
   size_t strays_ = 0;
   uint64_t next_offset_ = 0;
@@ -130,7 +136,9 @@ std::unique_ptr<Projector> RecogniseJson(const Specimen& specimen) {
   size_t stray_bytes = 0;
   size_t stray_lines = 0;
   size_t documents = 0;
-  for (JsonToken token = scanner.Next(); token.type != Type::kEnd; token = scanner.Next()) {
+  while (true) {
+    const JsonToken token = scanner.Next();
+    if (token.type == Type::kEnd) break;
     if (token.starts_afresh) ++documents;
     if (token.type != Type::kStray) continue;
     stray_bytes += token.text.size();

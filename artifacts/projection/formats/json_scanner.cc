@@ -66,12 +66,34 @@ JsonToken JsonScanner::Next() {
   return {};
 }
 
+void JsonScanner::SkipBrackets(uint64_t& depth) {
+  size_t at = position_;
+  uint64_t open = depth;
+  for (; open > 0 && at < bytes_.size(); ++at) {
+    const char c = bytes_[at];
+    if (c == '[' || c == '{') {
+      ++open;
+    } else if (c == ']' || c == '}') {
+      --open;
+    } else {
+      break;
+    }
+  }
+  if (at > position_) expects_value_ = bytes_[at - 1] == '[' || bytes_[at - 1] == '{';
+  position_ = at;
+  depth = open;
+}
+
 JsonToken JsonScanner::ReadString(size_t begin, size_t text_begin) {
   const char* const bytes = bytes_.data();
   const size_t size = bytes_.size();
   size_t at = text_begin + (in_escape_ ? 1 : 0);
   // No string has a line feed in it, so one that does was cut short there.
-  while (at < size && bytes[at] != '"' && bytes[at] != '\n') at += bytes[at] == '\\' ? 2 : 1;
+  while (at < size) {
+    at = FindByte(bytes_, at, [](auto c) { return (c == '"') | (c == '\n') | (c == '\\'); });
+    if (at == size || bytes[at] != '\\') break;
+    at += 2;
+  }
   in_string_ = at >= size;
   in_escape_ = at > size;
   expects_value_ = false;

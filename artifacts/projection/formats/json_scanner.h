@@ -28,6 +28,8 @@ class JsonScanner {
   void Restart(size_t position);
   // kEnd when the bytes are used up. A string that spans two calls to Feed is two tokens.
   JsonToken Next();
+  // Passes the brackets that come next, counting them in `depth`, until that is zero.
+  void SkipBrackets(uint64_t& depth);
 
  private:
   JsonToken ReadString(size_t begin, size_t text_begin);

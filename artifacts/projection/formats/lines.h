@@ -6,13 +6,11 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "artifacts/projection/bytes.h"
 #include "artifacts/projection/window.h"
 
 namespace perch::formats {
 
-inline bool IsDigit(char c) { return c >= '0' && c <= '9'; }
-inline bool IsUpper(char c) { return c >= 'A' && c <= 'Z'; }
-inline bool IsLetter(char c) { return IsUpper(c) || (c >= 'a' && c <= 'z'); }
 inline bool IsBlank(char c) { return c == ' ' || c == '\t'; }
 inline bool IsNameByte(char c) { return IsLetter(c) || IsDigit(c) || c == '_'; }
 

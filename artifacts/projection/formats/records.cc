@@ -1,6 +1,7 @@
 #include "artifacts/projection/formats/records.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
@@ -48,7 +49,7 @@ void Records::Start(const Window& window, std::vector<Pick>& picks) {
   picks_ = &picks;
 }
 
-Records::Node& Records::Append(Kind kind, Key key, size_t begin, size_t end) {
+Records::Node& Records::Append(Kind kind, const Key& key, size_t begin, size_t end) {
   // Batches end between records where they can, so that a finding has its identity at hand.
   if (nodes_.size() >= kBatchNodes &&
       (nodes_[open_.back()].members > 256 || nodes_.size() >= 2 * kBatchNodes)) {
@@ -66,7 +67,7 @@ Records::Node& Records::Append(Kind kind, Key key, size_t begin, size_t end) {
   return node;
 }
 
-void Records::Open(Kind kind, Key key, size_t begin, size_t head_end) {
+void Records::Open(Kind kind, const Key& key, size_t begin, size_t head_end) {
   if (open_.size() > kMaxDepth) {
     ++too_deep_;
     return;
@@ -84,7 +85,7 @@ void Records::Close(size_t end) {
   }
 }
 
-void Records::Add(Key key, absl::string_view text, size_t begin, size_t end) {
+void Records::Add(const Key& key, absl::string_view text, size_t begin, size_t end) {
   Append(Kind::kValue, key, begin, end).text = text;
 }
 
@@ -163,10 +164,10 @@ void Records::Count() {
       node.fingerprint = IsCollection(node) ? std::min(node.members, 1U) : node.members;
     } else {
       if (!column.is_open()) node.fingerprint = Fingerprint(node.text);
-      if (const std::optional<float> number = ParseQuantity(node.text)) {
+      if (const float number = ParseQuantity(node.text); !std::isnan(number)) {
         node.is_number = true;
-        node.number = *number;
-        column.AddNumber(*number);
+        node.number = number;
+        column.AddNumber(number);
       }
     }
     column.Add(node.fingerprint);

@@ -41,14 +41,17 @@ class Records {
   // `window` and `picks` are used until Finish.
   void Start(const Window& window, std::vector<Pick>& picks);
   // Its key and opening bracket are at `begin` up to `head_end`.
-  void Open(Kind kind, Key key, size_t begin, size_t head_end);
+  void Open(Kind kind, const Key& key, size_t begin, size_t head_end);
   void Close(size_t end);
   // `text` must last until Finish.
-  void Add(Key key, absl::string_view text, size_t begin, size_t end);
+  void Add(const Key& key, absl::string_view text, size_t begin, size_t end);
   std::vector<LongValue> Finish();
 
   // How many containers are open.
   size_t depth() const { return open_.size() - 1 + too_deep_; }
+  // How many of those are nested too deeply to be told apart. A parser may open and close such
+  // containers by changing it, as long as it is not zero.
+  uint64_t& too_deep() { return too_deep_; }
 
  private:
   struct Node {
@@ -103,7 +106,7 @@ class Records {
     bool is_outlier;
   };
 
-  Node& Append(Kind kind, Key key, size_t begin, size_t end);
+  Node& Append(Kind kind, const Key& key, size_t begin, size_t end);
   void Flush();
   void Count();
   uint16_t FindPath(uint16_t parent, uint32_t key, uint16_t previous);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "artifacts/projection/ranker/alarm.h"
@@ -40,17 +41,42 @@ uint8_t LogScale(uint64_t count) {
 
 uint8_t Share(uint64_t part, uint64_t whole) { return whole == 0 ? 0 : 32 * part / whole; }
 
+// For each 64 entries and each trait, a bit for each of those entries.
+using TraitBits = std::vector<std::array<uint64_t, 64>>;
+
+TraitBits BitsByTrait(const Scan& scan) {
+  TraitBits blocks(scan.entries.size() / 64 + 1);
+  for (size_t i = 0; i < scan.entries.size(); ++i) blocks[i / 64][i % 64] = scan.entries[i].traits;
+  // Transposes each square of bits, by swapping the corners of ever smaller squares.
+  for (auto& rows : blocks) {
+    uint64_t mask = UINT32_MAX;
+    for (size_t half = 32; half > 0; half /= 2, mask ^= mask << half) {
+      for (size_t row = 0; row < 64; row = (row + half + 1) & ~half) {
+        const uint64_t difference = (rows[row] >> half ^ rows[row + half]) & mask;
+        rows[row] ^= difference << half;
+        rows[row + half] ^= difference;
+      }
+    }
+  }
+  return blocks;
+}
+
 // The entries that have a trait, counted and found in constant time.
 class Landmark {
  public:
-  Landmark(const Scan& scan, Traits traits) : bits_(scan.entries.size() / 64 + 1) {
-    for (size_t i = 0; i < scan.entries.size(); ++i) {
-      bits_[i / 64] |= uint64_t{scan.entries[i].has(traits)} << (i % 64);
+  Landmark(const TraitBits& all, Traits traits) : bits_(all.size()), counts_(all.size()) {
+    size_t total = 0;
+    for (size_t block = 0; block < all.size(); ++block) {
+      for (Traits rest = traits; rest != 0; rest &= rest - 1) {
+        bits_[block] |= all[block][std::countr_zero(rest)];
+      }
+      counts_[block] = std::exchange(total, total + std::popcount(bits_[block]));
     }
-    for (size_t block = 0; block < bits_.size(); ++block) {
-      counts_.push_back(positions_.size());
+    positions_.resize(total);
+    auto next = positions_.begin();
+    for (size_t block = 0; block < all.size(); ++block) {
       for (uint64_t bits = bits_[block]; bits != 0; bits &= bits - 1) {
-        positions_.push_back(64 * block + std::countr_zero(bits));
+        *next++ = 64 * block + std::countr_zero(bits);
       }
     }
   }
@@ -81,12 +107,13 @@ class Describer {
       : window_(window),
         scan_(scan),
         size_(scan.entries.size()),
-        boundaries_(scan, kStepBoundaries),
-        failed_steps_(scan, AnyOf(kStepFailed)),
-        unindented_(scan, AnyOf(kUnindented)),
-        paragraphs_(scan, AnyOf(kAfterBlank)),
+        trait_bits_(BitsByTrait(scan)),
+        boundaries_(trait_bits_, kStepBoundaries),
+        failed_steps_(trait_bits_, AnyOf(kStepFailed)),
+        unindented_(trait_bits_, AnyOf(kUnindented)),
+        paragraphs_(trait_bits_, AnyOf(kAfterBlank)),
         alarms_(MeasureAlarms(scan, candidates)) {
-    for (const Traits traits : kLandmarks) landmarks_.emplace_back(scan, traits);
+    for (const Traits traits : kLandmarks) landmarks_.emplace_back(trait_bits_, traits);
     for (const uint32_t at : candidates) {
       if (!scan.entries[at].has(kStrongErrors | AnyOf(kFailWord))) continue;
       splitter_.Split(Body(at), [&](const Word& word) { error_words_.Add(TallyKey(word)); });
@@ -166,7 +193,7 @@ class Describer {
     const uint32_t own = scan_.entries[at].has(kStrongErrors | AnyOf(kFailWord));
     size_t words = 0, rare = 0, rarity = 0, echoed = 0, echo = 0;
     splitter_.Split(Body(at), [&](const Word& word) {
-      if (word.size < 3 || absl::ascii_isdigit(*word.begin)) return;
+      if (word.size < 3) return;
       const uint32_t count = scan_.words[TallyKey(word)];
       const uint32_t in_errors = error_words_[TallyKey(word)];
       ++words;
@@ -254,6 +281,7 @@ class Describer {
   const Window& window_;
   const Scan& scan_;
   const size_t size_;
+  const TraitBits trait_bits_;
   const Landmark boundaries_;
   const Landmark failed_steps_;
   const Landmark unindented_;

@@ -2,13 +2,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "artifacts/projection/bytes.h"
 #include "artifacts/projection/ranker/words.h"
 
 namespace perch::ranker {
 namespace {
 
-bool IsDigit(char c) { return c >= '0' && c <= '9'; }
-bool IsUpper(char c) { return c >= 'A' && c <= 'Z'; }
 uint64_t Mix(uint64_t hash, uint64_t key) { return std::rotl(hash, 23) * 0x2545f4914f6cdd1d + key; }
 
 // The traits of a word of an error class, given what stands around it.
@@ -117,7 +116,8 @@ Entry ScanLine(const Line& line, const Vocabulary& vocabulary, WordSplitter& spl
       if (words < 2 || IsUpper(*word.begin)) traits |= AnyOf(kProminentError);
     }
     word_counts.Add(HashBits(word.key + word.size, Tally::kBits));
-    shape = word.has_digit ? shape : Mix(shape, word.key);
+    // Without a branch, which nothing could predict.
+    shape ^= (shape ^ Mix(shape, word.key)) & (uint64_t{word.has_digit} - 1);
     words += !word.has_digit;
     opening = words <= 2 ? shape : opening;
   });

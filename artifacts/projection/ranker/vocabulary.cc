@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/string_view.h"
@@ -73,17 +74,27 @@ const Vocabulary& Vocabulary::Get() {
   return *vocabulary;
 }
 
-Vocabulary::Vocabulary() {
+// The first word stands for none.
+Vocabulary::Vocabulary() : words_(1) {
   for (const auto& [trait, words] : kWordClasses) {
     for (const absl::string_view word : absl::StrSplit(words, ' ')) {
       uint64_t key = 0;
       std::memcpy(&key, word.data(), std::min(word.size(), sizeof key));
-      uint32_t slot = HashBits(key, kSlotBits);
-      while (slots_[slot] != 0) slot = Next(slot);
-      words_.push_back({key, AnyOf(trait)});
-      slots_[slot] = words_.size();
+      if (std::ranges::find(words_, key, &Word::key) == words_.end()) {
+        words_.push_back({key, AnyOf(trait)});
+      }
     }
   }
+  // With a slot for each word, Find needs no branch. It takes some dozens of tries.
+  while (!FillSlots()) multiplier_ *= 0x2545f4914f6cdd1d;
+}
+
+bool Vocabulary::FillSlots() {
+  slots_.fill(0);
+  for (size_t i = 1; i < words_.size(); ++i) {
+    if (std::exchange(slots_[Slot(words_[i].key)], i) != 0) return false;
+  }
+  return true;
 }
 
 }  // namespace perch::ranker

@@ -98,11 +98,8 @@ class Vocabulary {
 
   // `key` is a word's first eight bytes in lower case, the first one lowest, padded with zeros.
   Traits Find(uint64_t key) const {
-    for (uint32_t slot = HashBits(key, kSlotBits); slots_[slot] != 0; slot = Next(slot)) {
-      const Word& word = words_[slots_[slot] - 1];
-      if (word.key == key) return word.traits;
-    }
-    return 0;
+    const Word& word = words_[slots_[Slot(key)]];
+    return word.traits & -Traits{word.key == key};
   }
 
  private:
@@ -113,11 +110,14 @@ class Vocabulary {
   };
 
   Vocabulary();
-  static uint32_t Next(uint32_t slot) { return (slot + 1) % (1 << kSlotBits); }
+  uint32_t Slot(uint64_t key) const { return (key * multiplier_) >> (64 - kSlotBits); }
+  // False if two words need one slot.
+  bool FillSlots();
 
   std::vector<Word> words_;
-  // One more than an index into `words_`.
+  // Indexes into `words_`.
   std::array<uint16_t, 1 << kSlotBits> slots_{};
+  uint64_t multiplier_ = 0x9e3779b97f4a7c15;
 };
 
 }  // namespace perch::ranker

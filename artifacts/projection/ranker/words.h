@@ -8,18 +8,11 @@
 #include <cstring>
 
 #include "absl/strings/string_view.h"
+#include "artifacts/projection/bytes.h"
 
 namespace perch::ranker {
 
-static_assert(std::endian::native == std::endian::little);
-
-inline uint64_t LoadEight(const void* bytes) {
-  uint64_t value = 0;
-  std::memcpy(&value, bytes, sizeof value);
-  return value;
-}
-
-// A run of ASCII letters and digits. Eight bytes on each side of it can be read.
+// A run of ASCII letters and digits, a letter first. Eight bytes on each side of it can be read.
 struct Word {
   const char* begin;
   size_t size;
@@ -37,57 +30,52 @@ class WordSplitter {
   bool Split(absl::string_view line, Visit visit) {
     const size_t size = std::min(line.size(), kMaxBytes);
     char* const text = text_.data() + kMargin;
-    std::memcpy(text, line.data(), size);
-    std::memset(text + size, 0, kMargin);
+    CopyShort(line.substr(0, size), text);
+    std::memset(text + size, 0, kStretch);
 
-    uint64_t seen = 0;
-    const size_t groups = (size + 7) / 8;
-    for (size_t i = 0; i < groups; ++i) {
-      const uint64_t bytes = LoadEight(text + 8 * i);
-      const uint64_t digits = InRange(bytes, '0', '9');
-      word_bits_[i] = Pack(InRange(bytes | kLowerCase, 'a', 'z') | digits);
-      digit_bits_[i] = Pack(digits);
-      seen |= bytes;
-    }
-    std::memset(&word_bits_[groups], 0, 8);
-
-    uint64_t carry = 0;
-    for (size_t base = 0; base < size; base += 64) {
-      const uint64_t bits = LoadEight(&word_bits_[base / 8]);
-      for (uint64_t starts = bits & ~(bits << 1 | carry); starts != 0; starts &= starts - 1) {
-        const size_t at = base + std::countr_zero(starts);
-        const size_t length = std::countr_one(BitsFrom(word_bits_, at));
-        const uint64_t kept = ~uint64_t{0} >> (64 - 8 * std::min<size_t>(length, 8));
-        visit(Word{text + at, length, (LoadEight(text + at) | kLowerCase) & kept,
-                   (BitsFrom(digit_bits_, at) & ((uint64_t{1} << length) - 1)) != 0});
+    ByteBlock seen{};
+    for (size_t base = 0; base < size;) {
+      uint64_t in_word = 0;
+      uint64_t digits = 0;
+#pragma GCC unroll 4
+      for (size_t at = 0; at < kStretch; at += sizeof(ByteBlock)) {
+        const ByteBlock block = LoadBlock(text + base + at);
+        digits |= BitsOf(DigitsIn(block)) << at;
+        in_word |= BitsOf(LettersIn(block)) << at;
+        seen |= block;
       }
-      carry = bits >> 63;
+      in_word |= digits;
+      // A word that may go on is left to the next stretch, unless it fills this one.
+      const size_t left = std::countl_one(in_word) % kStretch;
+      in_word &= ~uint64_t{0} >> left;
+      for (uint64_t firsts = in_word & ~(in_word << 1) & ~digits; firsts != 0;
+           firsts &= firsts - 1) {
+        const size_t at = std::countr_zero(firsts);
+        const size_t length = std::countr_one(in_word >> at);
+        // The carry runs through the word, and clears it.
+        const uint64_t own = in_word & ~(in_word + (firsts & -firsts));
+        const char* const begin = text + base + at;
+        visit(Word{begin, length, (LoadEight(begin) | kLowerCase) & kKeyMasks[length],
+                   (digits & own) != 0});
+      }
+      base += kStretch - left;
     }
-    return (seen & kTopBits) == 0;
+    return BitsOf(seen) == 0;
   }
 
  private:
   static constexpr size_t kMargin = 16;
-  static constexpr uint64_t kOnes = 0x0101010101010101;
-  static constexpr uint64_t kTopBits = 0x80 * kOnes;
-  static constexpr uint64_t kLowerCase = 0x20 * kOnes;
-  // One bit for each byte of the line.
-  using Bits = std::array<uint8_t, kMaxBytes / 8 + 8>;
+  // So many bytes are classified at a time, with a bit for each.
+  static constexpr size_t kStretch = 64;
+  static constexpr uint64_t kLowerCase = 0x2020202020202020;
+  // By a word's length.
+  static constexpr std::array<uint64_t, kStretch + 1> kKeyMasks = [] {
+    std::array<uint64_t, kStretch + 1> masks{};
+    for (size_t i = 1; i < masks.size(); ++i) masks[i] = masks[i - 1] << 8 | 0xff;
+    return masks;
+  }();
 
-  // Sets the top bit of each byte that is in the range.
-  static uint64_t InRange(uint64_t bytes, char low, char high) {
-    const uint64_t seven = bytes & ~kTopBits;
-    return (seven + (0x80 - low) * kOnes) & ~(seven + (0x7f - high) * kOnes) & ~bytes & kTopBits;
-  }
-  static uint8_t Pack(uint64_t top_bits) { return (top_bits * 0x0002040810204081) >> 56; }
-  // The 56 bits from `at`, so a longer word is cut there.
-  static uint64_t BitsFrom(const Bits& bits, size_t at) {
-    return (LoadEight(&bits[at / 8]) >> (at % 8)) & (~uint64_t{0} >> 8);
-  }
-
-  std::array<char, kMaxBytes + 2 * kMargin> text_{};
-  Bits word_bits_{};
-  Bits digit_bits_{};
+  std::array<char, kMargin + kMaxBytes + kStretch> text_{};
 };
 
 }  // namespace perch::ranker

@@ -1,4 +1,6 @@
 // Applications' logs and progress output: the severe or unusual line among routine ones.
+#include <bit>
+
 #include "artifacts/projection/reports/readers.h"
 #include "artifacts/projection/reports/syntax.h"
 
@@ -12,7 +14,7 @@ struct Head {
   // From the line's level, if it has a severe one.
   std::optional<Kind> kind;
   // Equal for lines that start with the same words.
-  uint32_t shape = 0;
+  uint64_t shape = 0;
   size_t message = 0;
 };
 
@@ -37,11 +39,30 @@ std::optional<Kind> LevelAt(absl::string_view text, char before) {
   return std::nullopt;
 }
 
-bool IsWordByte(char c) { return IsLetter(c) || static_cast<signed char>(c) < 0; }
+// A bit for each of a line's first kHeadBytes.
+struct HeadBits {
+  uint64_t in_word = 0;
+  // The starts of the words that may be a level or stand alone.
+  uint64_t starts = 0;
+};
+
+HeadBits FindWords(const char* bytes) {
+  uint64_t letters = 0, capitals = 0, wide = 0, openers = 0;
+#pragma GCC unroll 4
+  for (size_t at = 0; at < kHeadBytes; at += sizeof(ByteBlock)) {
+    const ByteBlock block = LoadBlock(bytes + at);
+    letters |= BitsOf(LettersIn(block)) << at;
+    capitals |= BitsOf(CapitalsIn(block)) << at;
+    wide |= BitsOf(block) << at;
+    openers |= BitsOf((block == ' ') | (block == '[') | (block == '=') | (block == '"')) << at;
+  }
+  const uint64_t in_word = letters | wide;
+  const uint64_t shouted = capitals & capitals >> 1 & capitals >> 2;
+  return {in_word, in_word & ~(in_word << 1) & (openers << 1 | 1 | shouted | wide)};
+}
 
 Head ReadHead(absl::string_view text) {
   constexpr int kWords = 3;
-  constexpr size_t kWordBytes = 12;
   Head head;
   // glog starts a line with its level's letter and the date.
   if (StartsAny(text, "E", "F", "W") && text.size() > 7 && text[5] == ' ' &&
@@ -50,11 +71,15 @@ Head ReadHead(absl::string_view text) {
   }
   const size_t limit = std::min(text.size(), kHeadBytes);
   int words = 0;
-  for (size_t i = 0; i < limit && (!head.kind || words < kWords); ++i) {
-    if (!IsWordByte(text[i])) continue;
-    const size_t begin = i;
-    const char before = i == 0 ? ' ' : text[i - 1];
-    while (i < limit && IsWordByte(text[i])) ++i;
+  // Eight bytes can be read from any word.
+  char bytes[kHeadBytes + 8] = {};
+  CopyShort(text.substr(0, kHeadBytes), bytes);
+  const HeadBits bits = FindWords(bytes);
+  for (uint64_t starts = bits.starts; starts != 0 && (!head.kind || words < kWords);
+       starts &= starts - 1) {
+    const size_t begin = std::countr_zero(starts);
+    const size_t end = begin + std::countr_one(bits.in_word >> begin);
+    const char before = begin == 0 ? ' ' : text[begin - 1];
     if (const auto level = head.kind ? std::nullopt : LevelAt(text.substr(begin), before)) {
       head.kind = level;
       head.message = begin;
@@ -62,12 +87,12 @@ Head ReadHead(absl::string_view text) {
     }
     // Words that are joined to others are names, which vary.
     const bool stands_alone =
-        (before == ' ' || before == '[') &&
-        (i == limit || text[i] == ' ' || text[i] == ':' || text[i] == '=' || text[i] == ']');
+        (before == ' ' || before == '[') && (end == limit || text[end] == ' ' || text[end] == ':' ||
+                                             text[end] == '=' || text[end] == ']');
     if (stands_alone && words++ < kWords) {
-      for (const char c : text.substr(begin, std::min(i - begin, kWordBytes))) {
-        head.shape = head.shape * 33 + static_cast<unsigned char>(c);
-      }
+      const uint64_t kept = ~uint64_t{0} >> (64 - 8 * std::min<size_t>(end - begin, 8));
+      const uint64_t start = LoadEight(bytes + begin) & kept;
+      head.shape = (std::rotl(head.shape, 23) ^ start) * 0x9e3779b97f4a7c15;
     }
   }
   if (head.kind == Kind::kRemark) head.kind.reset();
@@ -95,7 +120,7 @@ void ReadLogLines(Sheet& sheet) {
       sheet.Open(*head.kind, row, FamilyOf(sheet.text(row).substr(head.message)), 0.8f);
       continue;
     }
-    buckets[row] = (head.shape * 0x9e3779b1U) >> (32 - kBucketBits);
+    buckets[row] = head.shape >> (64 - kBucketBits);
     ++counts[buckets[row]];
   }
 

@@ -39,7 +39,8 @@ bool HasWord(absl::string_view text) {
 std::optional<Located> ParseLocated(absl::string_view text) {
   const size_t limit = std::min(text.size(), kScanBytes);
   size_t end = limit > 3 && text[1] == ':' && (text[2] == '\\' || text[2] == '/') ? 2 : 0;
-  while (end < limit && text[end] != ':' && text[end] != '(' && text[end] != ' ') ++end;
+  end = FindByte(text.substr(0, limit), end,
+                 [](auto c) { return (c == ':') | (c == '(') | (c == ' '); });
   if (end == 0 || end + 2 >= limit || text[end] == ' ') return std::nullopt;
 
   absl::string_view rest = text.substr(end + 1);

@@ -6,15 +6,12 @@
 #include <optional>
 
 #include "absl/strings/string_view.h"
+#include "artifacts/projection/bytes.h"
 
 namespace perch::reports {
 
 // What marks a line is near its start. Looking no further bounds the cost of a huge line.
 inline constexpr size_t kScanBytes = 400;
-
-inline bool IsDigit(char c) { return c >= '0' && c <= '9'; }
-inline bool IsUpper(char c) { return c >= 'A' && c <= 'Z'; }
-inline bool IsLetter(char c) { return IsUpper(c) || (c >= 'a' && c <= 'z'); }
 
 // These take literals, so that each comparison compiles to an instruction or two.
 template <size_t N>

@@ -274,6 +274,16 @@ TEST(FormatsTest, SurvivesJsonNestedAMillionDeep) {
   EXPECT_EQ(Project(std::string(1000000, '[')).format, "json");
 }
 
+TEST(FormatsTest, FindsAnOutlierAfterDeepNesting) {
+  const auto usual = [](int i) { return Sensor(i) + ","; };
+  const std::string text =
+      absl::StrCat("[", std::string(5000, '['), R"({"a":["]"]})", std::string(5000, ']'), ",",
+                   Repeat(300, usual), Sensor(777, R"("mode":"manual","volts":12)"), ",",
+                   Repeat(300, usual), Sensor(0), "]");
+
+  EXPECT_THAT(Project(text).text, AllOf(HasSubstr("manual"), HasSubstr("s777")));
+}
+
 TEST(FormatsTest, DiffNamesALockFileButShowsHandWrittenChanges) {
   const std::string text =
       absl::StrCat("--- a/Cargo.lock\n+++ b/Cargo.lock\n@@ -1 +1,900 @@\n",
