@@ -62,7 +62,7 @@ void ArtifactFiles::MarkKept(const std::string& ref, Batch& batch) {
 }
 
 absl::StatusOr<bool> ArtifactFiles::IsLoose(const std::string& ref) const {
-  const absl::Status found = database_.Get(kLoosePrefix + ref).status();
+  absl::Status found = database_.Get(kLoosePrefix + ref).status();
   if (found.ok() || absl::IsNotFound(found)) return found.ok();
   return found;
 }

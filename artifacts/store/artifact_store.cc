@@ -285,7 +285,7 @@ absl::StatusOr<bool> ArtifactStore::NeedsFile(const std::string& ref) const {
 absl::StatusOr<bool> ArtifactStore::IsStray(const std::string& ref) const {
   // In this order, since a commit takes the mark away as it adds the record.
   PERCH_ASSIGN_OR_RETURN(const bool loose, files_.IsLoose(ref));
-  const absl::Status record = Load(database_, ref).status();
+  absl::Status record = Load(database_, ref).status();
   if (record.ok() || absl::IsNotFound(record)) return !loose && !record.ok();
   return record;
 }

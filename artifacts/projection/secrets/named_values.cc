@@ -100,7 +100,9 @@ size_t NamedValues::PastPunctuation(size_t end, const Name& name) const {
   while (true) {
     const size_t next =
         Skip(scan_.text(), end, [](char byte) { return IsAmong(byte, ",;()[]{}<>"); });
-    if (next == end || EndsBareValue(scan_.At(next)) || scan_.At(next) == '/') return end;
+    const bool goes_on =
+        absl::ascii_isalnum(scan_.At(next)) || IsAmong(scan_.At(next), "!@#$%^*+~_");
+    if (next == end || !goes_on) return end;
     // A connection string has names such as "User Id".
     const bool may_have_blanks = scan_.At(end) == ';' && !name.is_variable();
     const absl::string_view near = scan_.From(next).substr(0, 32);

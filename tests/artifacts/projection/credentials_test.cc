@@ -104,6 +104,7 @@ TEST(CredentialsTest, LeavesCodeHashesCountsAndProseAlone) {
                            "  password: The secret of the account",
                            "Wrong password: mismatch",
                            "password = b64decode(text)",
+                           "def connect(host, password=None):",
                            "<password>${env.PASSWORD}</password>",
                            "- name: DB_PASSWORD\n  valueFrom: vault",
                            "render_pass: \"shadow_mapping\"",
