@@ -3,6 +3,7 @@
 import gzip
 import json
 import lzma
+import random
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -55,9 +56,11 @@ def read_cases(directory: Path) -> list[Case]:
     return cases
 
 
-def assign_folds(cases: list[Case], folds: int) -> list[int]:
-    """Deals the projects out in turn, in the order of their names."""
+def assign_folds(cases: list[Case], folds: int, seed: int | None = None) -> list[int]:
+    """Deals the projects out in turn, in the order of their names or shuffled by `seed`."""
     projects = sorted({case.project for case in cases})
+    if seed is not None:
+        random.Random(seed).shuffle(projects)
     return [projects.index(case.project) % folds for case in cases]
 
 

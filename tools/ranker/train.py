@@ -36,9 +36,9 @@ def train(cases: list[Case], dump: Path) -> None:
     print(f"wrote {WEIGHTS} from {len(cases)} logs")
 
 
-def cross_validate(cases: list[Case], dump: Path) -> None:
+def cross_validate(cases: list[Case], dump: Path, seed: int | None) -> None:
     examples = [examples_of(dump, case) for case in cases]
-    folds = assign_folds(cases, FOLDS)
+    folds = assign_folds(cases, FOLDS, seed)
     recalls: list[float] = []
     plain_recalls: list[float] = []
     with tempfile.TemporaryDirectory() as scratch:
@@ -61,9 +61,8 @@ def cross_validate(cases: list[Case], dump: Path) -> None:
 
 
 def main() -> None:
-    commands = {"train": train, "cross-validate": cross_validate}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", choices=commands)
+    parser.add_argument("command", choices=("train", "cross-validate"))
     parser.add_argument("corpus", type=Path, help="a directory with a cases.jsonl")
     parser.add_argument(
         "--dump",
@@ -71,12 +70,16 @@ def main() -> None:
         default=REPOSITORY / "build/bin/ranker_features",
         help="the program that prints features (default: %(default)s)",
     )
+    parser.add_argument("--seed", type=int, help="shuffles the projects before they are dealt")
     arguments = parser.parse_args()
     try:
         cases = read_cases(arguments.corpus)
         if len({case.project for case in cases}) < 2:
             raise ValueError(f"{arguments.corpus} needs logs of at least two projects")
-        commands[arguments.command](cases, arguments.dump.resolve())
+        if arguments.command == "train":
+            train(cases, arguments.dump.resolve())
+        else:
+            cross_validate(cases, arguments.dump.resolve(), arguments.seed)
     except KeyError as error:
         sys.exit(f"train.py: a case lacks {error}")
     except (OSError, ValueError, subprocess.CalledProcessError) as error:

@@ -7,6 +7,8 @@ namespace perch {
 namespace {
 
 constexpr float kRepeatShare = 0.05F;
+// Otherwise the first copy is kept, so that a passage is not pieced together from its repeats.
+constexpr float kClearlyBetter = 1.5F;
 
 }  // namespace
 
@@ -17,7 +19,9 @@ void Pool::Add(Candidate candidate) {
     const auto [known, is_new] = index_by_identity_.emplace(candidate.identity, candidates_.size());
     if (!is_new) {
       Candidate& best = candidates_[known->second];
-      if (candidate.value > best.value) std::swap(candidate, best);
+      const float value = std::max(candidate.value, best.value);
+      if (candidate.value > kClearlyBetter * best.value) std::swap(candidate, best);
+      best.value = value;
       candidate.value *= kRepeatShare;
       candidate.identity = 0;
       if (!Wants(candidate.value, candidate.size)) return;

@@ -14,7 +14,7 @@ struct Candidate {
   float value = 0;
   // About how many bytes it takes to show.
   uint32_t size = 0;
-  // Equal for candidates that say the same, of which only the best keeps its value. 0 for none.
+  // Equal for candidates that say the same, of which only one keeps the best value. 0 for none.
   uint64_t identity = 0;
 };
 

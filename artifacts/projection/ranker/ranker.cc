@@ -11,11 +11,11 @@ namespace perch {
 namespace ranker {
 namespace {
 
-// The trees are too sure of themselves on a project that they have not seen, so a score is drawn a
-// quarter of the way towards odds of 1 to 8.
+// The trees are too sure of themselves on a project that they have not seen, so a score is drawn
+// two fifths of the way towards odds of 1 to 8.
 float ValueOf(int32_t score) {
   constexpr int32_t kCentre = -3 * kScoreUnit;
-  return ProbabilityOf(score + (kCentre - score) / 4);
+  return ProbabilityOf(score + (kCentre - score) * 2 / 5);
 }
 
 // The least that each line is worth. The trees have seen only failures and what explains them, but

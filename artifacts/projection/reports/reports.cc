@@ -109,7 +109,7 @@ void WeighReports(const Window& window, std::vector<float>& values) {
   reports::ReadLogLines(sheet);
   const std::vector<float> rows = reports::ValueRows(sheet, window.failed);
 
-  constexpr float kStructureShareInJob = 0.15f;
+  constexpr float kStructureShareInJob = 0.3f;
   // What is left of the ranker's value elsewhere, where a reader knew the row and where none did.
   constexpr float kKnownShare = 0.3f;
   constexpr float kUnknownShare = 0.6f;

@@ -206,6 +206,19 @@ TEST(PoolTest, OnlyTheBestShowingOfALineKeepsItsValue) {
   EXPECT_LT(candidates[1].value, 0.2F);
 }
 
+TEST(PoolTest, KeepsTheFirstOfTwoCopiesUnlessTheSecondIsClearlyBetter) {
+  const auto kept = [](float second_value) {
+    Pool pool(1024);
+    pool.Add({.begin = 0, .end = 10, .value = 1, .size = 10, .identity = 7});
+    pool.Add({.begin = 50, .end = 60, .value = second_value, .size = 10, .identity = 7});
+    return std::move(pool).Finish().front();
+  };
+
+  EXPECT_EQ(kept(1.25F).begin, 0);
+  EXPECT_EQ(kept(1.25F).value, 1.25F);
+  EXPECT_EQ(kept(2).begin, 50);
+}
+
 TEST(SelectionTest, ABridgedRunBeatsScatteredLinesThatAreEachWorthMore) {
   std::string input;
   for (int i = 1; i <= 200; ++i) absl::StrAppend(&input, "line ", 1000 + i, "\n");
