@@ -23,6 +23,10 @@ if(PERCH_SANITIZE)
   add_link_options(-fsanitize=${PERCH_SANITIZE})
   # With this macro Protobuf's headers lay a map field out differently from Debian's library.
   add_compile_options(-U__SANITIZE_THREAD__)
+  if(PERCH_WERROR AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # gcc warns that the thread sanitizer does not model Asio's fences.
+    add_compile_options(-Wno-error=tsan)
+  endif()
 endif()
 
 find_program(CCACHE_PROGRAM ccache)
