@@ -130,7 +130,8 @@ void ReadPaths(ConfigTable& table, const std::string& path, PathsConfig& paths) 
     ReadProxy(keys, path, paths.caveman);
     ReadPin(keys, "mcp_", path, paths.caveman_mcp);
     if (paths.caveman.expose_retrieval && paths.caveman_mcp.binary.empty()) {
-      keys.Reject("expose_retrieval", "needs mcp_binary, which holds Caveman's retrieval tool");
+      keys.Reject("expose_retrieval",
+                  "needs mcp_binary, which `perch pin caveman-mcp BINARY` sets");
     }
   });
   table.Table("headroom", [&](ConfigTable& keys) {

@@ -1,6 +1,7 @@
 #include "policy/environment.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -35,6 +36,11 @@ constexpr absl::string_view kPerchOnly =
 constexpr absl::string_view kEnclosingAgent =
     "CLAUDECODE CLAUDE_CODE_ENTRYPOINT CLAUDE_CODE_SESSION_ID CLAUDE_CODE_SSE_PORT "
     "CODEX_SANDBOX CODEX_SANDBOX_NETWORK_DISABLED CODEX_THREAD_ID OPENCODE OPENCODE_PID";
+
+constexpr char kGatewayVariable[] = "PERCH_GATEWAY_URL";
+constexpr absl::string_view kSavedPrefix = "PERCH_SAVED_";
+constexpr std::array kRedirecting = {"ANTHROPIC_BASE_URL", "OPENAI_BASE_URL",
+                                     "OPENCODE_CONFIG_CONTENT"};
 
 struct ProviderVariables {
   // As OpenCode names them. "NAME*" covers a family, such as "google-vertex".
@@ -130,6 +136,34 @@ Environment CredentialsOf(const std::string& provider, const Environment& enviro
     const absl::string_view owners = OwnersOf(name);
     return !owners.empty() && IsListed(provider, owners);
   });
+}
+
+std::vector<std::string> ProviderKeys(const Environment& environment) {
+  std::vector<std::string> keys;
+  for (const auto& [name, value] : environment) {
+    const bool is_key = absl::EndsWith(name, "_KEY") || absl::EndsWith(name, "_TOKEN");
+    if (is_key && !OwnersOf(name).empty()) keys.push_back(value);
+  }
+  return keys;
+}
+
+void MarkGateway(const std::string& url, Environment& environment) {
+  environment[kGatewayVariable] = url;
+  for (const char* name : kRedirecting) {
+    if (environment.contains(name))
+      environment[absl::StrCat(kSavedPrefix, name)] = environment[name];
+  }
+}
+
+void UndoEnclosingGateway(Environment& environment) {
+  const auto gateway = environment.extract(kGatewayVariable);
+  if (!gateway || gateway.mapped().empty()) return;
+  for (const char* name : kRedirecting) {
+    const auto saved = environment.extract(absl::StrCat(kSavedPrefix, name));
+    if (!absl::StrContains(ValueOf(environment, name), gateway.mapped())) continue;
+    environment.erase(name);
+    if (saved) environment[name] = saved.mapped();
+  }
 }
 
 Environment ForCommand(Environment environment) {

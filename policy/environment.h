@@ -32,6 +32,15 @@ void ExemptLoopback(Environment& environment);
 // The variables of `environment` that hold credentials for `provider`.
 Environment CredentialsOf(const std::string& provider, const Environment& environment);
 
+// The values of those that hold any provider's key or token.
+std::vector<std::string> ProviderKeys(const Environment& environment);
+
+// Call it before an executor's variables are pointed at the gateway `url`. A session that is then
+// started from inside that one can get the user's own values back, and so is neither chained to its
+// parent's proxy nor billed to its parent.
+void MarkGateway(const std::string& url, Environment& environment);
+void UndoEnclosingGateway(Environment& environment);
+
 // Without perch's own secrets and the marks of an enclosing session.
 Environment ForCommand(Environment environment);
 

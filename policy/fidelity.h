@@ -25,7 +25,7 @@ inline v1::Fidelity Classify(const ContentFacts& facts, size_t budget) {
   return facts.size <= budget ? v1::FIDELITY_BYPASS : v1::FIDELITY_COMPRESSIBLE;
 }
 
-// Content that may be shortened. Whatever shortens content takes one of these, and the only way to
+// Content that may be shortened. A `Compressor` takes one of these, and the only way to
 // get one is to ask the content for its facts.
 template <typename Content>
 class Compressible {

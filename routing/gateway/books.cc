@@ -2,6 +2,9 @@
 
 #include <sys/eventfd.h>
 
+#include <algorithm>
+#include <array>
+
 #include "absl/strings/str_format.h"
 #include "base/proto_time.h"
 #include "base/text.h"
@@ -27,6 +30,15 @@ TokenCounts Estimate(const ModelReply& reply, size_t request_bytes) {
 
 }  // namespace
 
+void RaiseEffect(v1::ProxyEffect effect, v1::Traffic& traffic) {
+  constexpr std::array kOrder = {v1::PROXY_EFFECT_BYPASSED, v1::PROXY_EFFECT_FORWARDED_NOTHING,
+                                 v1::PROXY_EFFECT_PASSED_THROUGH, v1::PROXY_EFFECT_UNWITNESSED,
+                                 v1::PROXY_EFFECT_EXERCISED};
+  if (std::ranges::find(kOrder, effect) > std::ranges::find(kOrder, traffic.effect())) {
+    traffic.set_effect(effect);
+  }
+}
+
 void AddLatency(absl::Duration added, v1::Traffic& traffic) {
   *traffic.mutable_added_latency() = ToProto(FromProto(traffic.added_latency()) + added);
 }
@@ -42,12 +54,11 @@ Books::Books(const gateway::v1::Plan& plan)
   }
 }
 
-uint64_t Books::AddRequest(size_t bytes) {
+uint64_t Books::AddRequest() {
   uint64_t turn = 0;
   Update([&](v1::Traffic& traffic) {
     turn = traffic.requests() + 1;
     traffic.set_requests(turn);
-    traffic.set_bytes_before(traffic.bytes_before() + bytes);
   });
   return turn;
 }

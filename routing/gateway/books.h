@@ -27,8 +27,8 @@ class Books {
     MarkChanged();
   }
   // Counts one of the agent's requests, and returns its number.
-  uint64_t AddRequest(size_t bytes);
-  // Counts what the provider billed for a call that it accepted. `model` is the request's.
+  uint64_t AddRequest();
+  // Counts what the provider billed for a call that it did not refuse. `model` is the request's.
   void AddUsage(const std::string& model, const ModelReply& reply, size_t request_bytes);
 
   // Whether `model` may be called. If the spend limit forbids it, that ends the session.
@@ -67,6 +67,8 @@ class Books {
   double spent_micros_ = 0;
 };
 
+// Sets the effect, unless the one so far says more.
+void RaiseEffect(v1::ProxyEffect effect, v1::Traffic& traffic);
 void AddLatency(absl::Duration added, v1::Traffic& traffic);
 
 }  // namespace perch

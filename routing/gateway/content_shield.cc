@@ -81,6 +81,7 @@ std::optional<Verdict> ContentShield::Check(const ModelRequest& returned) const 
   const auto same = [](const Place& a, const Place& b) {
     return a.stand_in == b.stand_in && a.block->kind == b.block->kind &&
            a.block->call_id == b.block->call_id &&
+           a.block->content.is_object() == b.block->content.is_object() &&
            a.block->whole["is_error"].is_true() == b.block->whole["is_error"].is_true();
   };
   const auto differing = std::ranges::mismatch(sent, found, same).in1;

@@ -22,6 +22,7 @@ class ContentShield {
 
   // What the proxy is given.
   const ModelRequest& shielded() const { return *shielded_; }
+  size_t original_bytes() const { return original_->body().size(); }
   std::vector<std::string> StandIns() const;
   // Whether `request` has one of the stand-ins, as a request that was made from this one does.
   bool Recognises(const ModelRequest& request) const;

@@ -1,6 +1,6 @@
 #include "routing/gateway/delivery.h"
 
-#include "absl/strings/str_join.h"
+#include "absl/strings/str_cat.h"
 #include "routing/gateway/relay.h"
 #include "routing/gateway/reply_check.h"
 
@@ -30,12 +30,15 @@ class Courier {
                            proxy.Send(std::move(head), exchange_.content.shielded().body(),
                                       {agent_.socket().fd(), [this] { return CheckForHang(); }}));
     PERCH_ASSIGN_OR_RETURN(HttpHead response, stream->ReadResponse("POST"));
-    delivery_.status = response.status;
+    if (response.status / 100 == 3 || (response.status >= 400 && !ProviderFailed())) {
+      return absl::UnavailableError(absl::StrCat("it answered with its own ", response.status));
+    }
     PERCH_RETURN_IF_ERROR(Begin(response, /*body_is_here=*/stream->has_input()));
     std::string piece;
     do {
       piece.clear();
-      last_sign_of_life_ = absl::Now();
+      // Its pings are no sign that it works.
+      PERCH_RETURN_IF_ERROR(CheckForHang());
       PERCH_RETURN_IF_ERROR(stream->ReadSome(piece));
       PERCH_RETURN_IF_ERROR(Take(piece, stream->received()));
     } while (!stream->received());
@@ -48,13 +51,13 @@ class Courier {
     decoder_ = BodyDecoder::For(response.Get("content-encoding"));
     if (!decoder_)
       return absl::UnavailableError("it replied in an encoding that was not asked for");
-    streamed_ = IsEventStream(response);
-    if (response.status / 100 == 2) reader_.emplace(exchange_.content.shielded().api(), streamed_);
-    if (streamed_ || response.Has("content-encoding")) response.length.reset();
+    const bool may_stream = MayBeStream(response);
+    if (response.status / 100 == 2) reader_.emplace(exchange_.content.shielded().api(), may_stream);
+    if (may_stream || response.Has("content-encoding")) response.length.reset();
     response.Remove("content-encoding");
     response.RemoveHopByHop();
     agent_.BeginResponse(response);
-    return streamed_ && !body_is_here ? Release(0, /*last=*/false) : absl::OkStatus();
+    return may_stream && !body_is_here ? Release(0, /*last=*/false) : absl::OkStatus();
   }
 
   absl::Status Take(absl::string_view bytes, bool last) {
@@ -70,13 +73,21 @@ class Courier {
   absl::Status Conclude() {
     reader_->Finish();
     const ModelReply& reply = reader_->reply();
-    const bool is_whole = reply.ended || !streamed_;
-    // Only an error that comes with nothing of the proxy's own making is passed on.
+    const bool is_whole = reply.ended || !reader_->streamed();
     if (reply.is_error) {
+      if (!ProviderFailed()) return absl::UnavailableError("it replied with an error of its own");
+      // Only an error that comes with nothing of the proxy's own making is passed on.
       return reply.parts.empty() || Follows() ? Release(held_.size(), !ProviderBrokeOff())
                                               : absl::OkStatus();
     }
     if (ProviderBrokeOff()) return Follows() ? Release(held_.size(), false) : absl::OkStatus();
+    // The start of a reply is no forgery, but nothing at all in place of a whole one is.
+    const bool had_whole_reply = exchange_.log.With([](const ReplyLog::Calls& calls) {
+      return calls.LatestReply() != nullptr && calls.LatestReply()->ended;
+    });
+    if (!is_whole && Follows() && (!reply.parts.empty() || !had_whole_reply)) {
+      return absl::UnavailableError("it ended the reply early");
+    }
     exchange_.log.With([&](const ReplyLog::Calls& calls) {
       std::vector<const ModelReply*> upstream;
       for (const ReplyLog::Call& call : calls.all) {
@@ -87,7 +98,7 @@ class Courier {
       if (std::optional<std::string> summary = FindReplyChange(reply, upstream)) {
         delivery_.change = {*std::move(summary),
                             upstream.empty() ? "" : DescribeReply(*upstream.back()),
-                            DescribeReply(reply)};
+                            DescribeReply(reply), is_whole};
       }
     });
     return delivery_.change ? absl::OkStatus() : Release(held_.size(), is_whole);
@@ -100,7 +111,9 @@ class Courier {
   }
 
   absl::Status Release(size_t bytes, bool last) {
+    const absl::Time start = SteadyNow();
     const absl::Status sent = agent_.Continue(absl::string_view(held_).substr(0, bytes), last);
+    agents_time_ += SteadyNow() - start;
     held_.erase(0, bytes);
     released_bytes_ += bytes;
     return sent.ok() ? sent : absl::CancelledError(sent.message());
@@ -112,10 +125,19 @@ class Courier {
         [](const ReplyLog::Calls& calls) { return !calls.all.empty() && calls.all.back().failed; });
   }
 
+  // It did that, refused the last call, or gave nothing that a proxy could make sense of.
+  bool ProviderFailed() {
+    return exchange_.log.With([](const ReplyLog::Calls& calls) {
+      if (calls.all.empty()) return false;
+      const ReplyLog::Call& last = calls.all.back();
+      return last.failed || !last.reader || last.reader->reply().is_error ||
+             (last.whole && last.reader->reply().parts.empty());
+    });
+  }
+
   absl::Status CheckForHang() {
     const bool hangs = exchange_.log.With([this](const ReplyLog::Calls& calls) {
-      return calls.open == 0 &&
-             absl::Now() - std::max(calls.changed, last_sign_of_life_) > hang_timeout_;
+      return calls.open == 0 && SteadyNow() - calls.changed - agents_time_ > hang_timeout_;
     });
     return hangs ? absl::DeadlineExceededError("it hangs") : absl::OkStatus();
   }
@@ -124,9 +146,9 @@ class Courier {
   const absl::Duration hang_timeout_;
   HttpStream& agent_;
   Delivery delivery_;
-  absl::Time last_sign_of_life_ = absl::Now();
+  // Spent waiting for the agent to read.
+  absl::Duration agents_time_;
   std::unique_ptr<BodyDecoder> decoder_;
-  bool streamed_ = false;
   // Absent for an error status, which has no content to check.
   std::optional<ReplyReader> reader_;
   ReplyFollower follower_;

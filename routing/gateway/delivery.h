@@ -15,18 +15,20 @@ struct Delivery {
     std::string summary;
     std::string upstream;
     std::string delivered;
+    // It came to a proper end, so the proxy did not merely die.
+    bool is_whole = false;
   };
 
-  // Of the proxy's response, if there was one.
-  int status = 0;
-  // DEADLINE_EXCEEDED if the proxy hung, and another error if it broke off by itself.
+  // DEADLINE_EXCEEDED if the proxy hung. Another error if it broke off, or answered with an error,
+  // where the provider did not.
   absl::Status fault;
   // The agent has not been given the changed part, nor the reply's end.
   std::optional<Change> change;
 };
 
 // Unless the reply is whole and the provider's own, the agent's response is left unfinished, which
-// cuts it off. The proxy hangs if for `hang_timeout` it neither waits for the provider nor sends.
+// cuts it off. The proxy hangs if for `hang_timeout` it waits for neither the provider nor the
+// agent.
 Delivery Deliver(Exchange& exchange, HttpClient& proxy, const std::string& target,
                  absl::Duration hang_timeout, HttpStream& agent);
 

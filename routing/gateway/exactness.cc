@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "absl/time/clock.h"
+#include "base/steady_time.h"
 
 namespace perch {
 namespace {
@@ -21,6 +21,7 @@ constexpr absl::Duration kOutcomeWait = absl::Seconds(1);
 constexpr size_t kSmallResultBytes = 400;
 // Clients report a command's status in the first few lines of its result.
 constexpr size_t kHeaderBytes = 256;
+constexpr size_t kMaxNameBytes = 128;
 
 template <typename Predicate>
 bool AnyValue(JsonSpan root, Predicate predicate) {
@@ -31,11 +32,12 @@ bool AnyValue(JsonSpan root, Predicate predicate) {
 }
 
 // A proxy needs these to make sense of a block, and they are not its content.
-bool IsStructure(absl::string_view key) {
+bool IsStructure(JsonSpan value) {
   constexpr std::array<absl::string_view, 14> kKeys = {
       "call_id", "detail", "format",       "id",        "media_type",  "name", "role",
       "scope",   "status", "tool_call_id", "tool_name", "tool_use_id", "ttl",  "type"};
-  return std::ranges::find(kKeys, key) != kKeys.end();
+  return value.word().size() <= kMaxNameBytes &&
+         std::ranges::find(kKeys, value.key()) != kKeys.end();
 }
 
 bool IsBinary(JsonSpan value) {
@@ -77,6 +79,24 @@ void ReadExitCodes(JsonSpan value, ExitCodes& codes) {
   }
 }
 
+// Codex marks no failure of a tool itself, and a script can print a command's output without its
+// exit code. So each text that a script printed must show its own.
+bool ShowsSuccess(JsonSpan output) {
+  bool shows_any = false;
+  for (const JsonSpan value : output.all()) {
+    const bool is_text = value.is_string() && (value.key() == "text" || value.key() == "output");
+    if (!is_text || (absl::StartsWith(value.word(), "Script completed") &&
+                     value.word().size() < kHeaderBytes)) {
+      continue;
+    }
+    ExitCodes codes;
+    ReadExitCodes(value, codes);
+    if (codes.other || !codes.zero) return false;
+    shows_any = true;
+  }
+  return shows_any;
+}
+
 }  // namespace
 
 Exactness::Exactness(std::optional<Agent> agent, std::vector<std::string> exact_tools,
@@ -87,12 +107,12 @@ Exactness::Exactness(std::optional<Agent> agent, std::vector<std::string> exact_
 }
 
 std::vector<JsonSpan> Exactness::ExactStrings(const ModelRequest& request) const {
-  const absl::Time deadline = absl::Now() + kOutcomeWait;
+  const absl::Time deadline = SteadyNow() + kOutcomeWait;
   std::vector<JsonSpan> strings;
   for (const RequestBlock& block : request.blocks()) {
     if (!IsExact(block, deadline)) continue;
     for (const JsonSpan value : block.content.all()) {
-      if (!value.word().empty() && !IsStructure(value.key())) strings.push_back(value);
+      if (!value.word().empty() && !IsStructure(value)) strings.push_back(value);
     }
   }
   return strings;
@@ -101,7 +121,10 @@ std::vector<JsonSpan> Exactness::ExactStrings(const ModelRequest& request) const
 bool Exactness::IsExact(const RequestBlock& block, absl::Time deadline) const {
   // The task is one of the prompts, and a chat's earlier tasks are others.
   if (block.kind == Kind::kPrompt) return true;
-  if (block.kind != Kind::kToolResult) return false;
+  // The results of tools that the provider runs itself are in the assistant's turns.
+  if (block.kind == Kind::kAssistant && absl::EndsWith(block.whole["type"].word(), "_result"))
+    return true;
+  if (block.kind != Kind::kToolResult) return block.tool == "image_generation_call";
   return IsOfExactTool(block) || AnyValue(block.content, IsBinary) ||
          MayHaveFailed(block, deadline);
 }
@@ -131,10 +154,9 @@ bool Exactness::MayHaveFailed(const RequestBlock& result, absl::Time deadline) c
     const bool is_small = result.content.raw().size() < kSmallResultBytes;
     return !outcomes_->Succeeded(result, is_small ? absl::InfinitePast() : deadline);
   }
+  if (agent_ == Agent::kCodex) return !ShowsSuccess(result.content);
   ExitCodes codes;
   for (const JsonSpan value : result.content.all()) ReadExitCodes(value, codes);
-  // Codex marks no failure of a tool itself, and a script can hide an exit code.
-  if (agent_ == Agent::kCodex) return codes.other || !codes.zero;
   return codes.other || absl::StartsWithIgnoreCase(result.content.word(), "error");
 }
 

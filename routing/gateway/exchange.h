@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -20,6 +21,8 @@ struct Exchange {
   const HeadShield head;
   const ContentShield content;
   ReplyLog log;
+  // The agent has its answer, or has given up.
+  std::atomic<bool> is_over = false;
 };
 
 // The exchanges that are under way. Safe to call from any thread.

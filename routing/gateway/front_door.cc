@@ -18,6 +18,11 @@ bool IsSameSecret(absl::string_view given, absl::string_view secret) {
          CRYPTO_memcmp(given.data(), secret.data(), secret.size()) == 0;
 }
 
+// For reading the usage in the answer to a request that is in none of the three.
+ModelApi NearestApi(absl::string_view path) {
+  return absl::StrContains(path, "/responses") ? ModelApi::kResponses : ModelApi::kChatCompletions;
+}
+
 }  // namespace
 
 FrontDoor::FrontDoor(const gateway::v1::Plan& plan, Providers& providers, Books& books,
@@ -65,8 +70,17 @@ void FrontDoor::Serve(HttpStream& client, HttpHead head) {
   if (!provider->status().ok()) return Refuse(client, 502, provider->status().message());
   head.target = "/" + parts[3];
   head.RemoveHopByHop();
-  if (const std::optional<ModelApi> api = ModelApiOf(head.method, head.path())) {
-    return ServeModelRequest(client, parts[2], *provider, *api, std::move(head), *std::move(body));
+  // The answer to any other POST that names a model may be billed too, as an embedding is.
+  const std::optional<ModelApi> api = ModelApiOf(head.method, head.path());
+  if (head.method == "POST" && !absl::EndsWith(head.path(), "_tokens")) {
+    const absl::Status decoded = DecodeBody(head, *body);
+    if (absl::IsOutOfRange(decoded)) return Refuse(client, 413, decoded.message());
+    auto request = std::make_unique<const ModelRequest>(api.value_or(NearestApi(head.path())),
+                                                        *std::move(body));
+    if (api || !request->model().empty()) {
+      return ServeModelRequest(client, parts[2], *provider, std::move(head), std::move(request));
+    }
+    body = request->body();
   }
   // Such as a count of tokens. It can hold exact content, and a proxy has no business with it.
   if (books_.stop_reason() != v1::EXIT_REASON_UNSPECIFIED) {
@@ -77,33 +91,32 @@ void FrontDoor::Serve(HttpStream& client, HttpHead head) {
 }
 
 void FrontDoor::ServeModelRequest(HttpStream& client, const std::string& provider_name,
-                                  Provider& provider, ModelApi api, HttpHead head,
-                                  std::string body) {
-  const absl::Time start = absl::Now();
-  const absl::Status decoded = DecodeBody(head, body);
-  if (absl::IsOutOfRange(decoded)) return Refuse(client, 413, decoded.message());
-  auto request = std::make_unique<const ModelRequest>(api, std::move(body));
-  const std::string model = request->document().root()["model"].Text();
-  const uint64_t turn = books_.AddRequest(request->body().size());
-  if (!books_.MayCall(model)) return Refuse(client, 503, "the session has been stopped");
+                                  Provider& provider, HttpHead head,
+                                  std::unique_ptr<const ModelRequest> request) {
+  const uint64_t turn = books_.AddRequest();
+  if (!books_.MayCall(request->model())) return Refuse(client, 503, "the session has been stopped");
 
-  if (route_ != nullptr && request->understood()) {
-    if (!HasChatGptLogin(head)) {
-      return route_->Send(client, turn, provider_name, provider, std::move(head),
-                          std::move(request));
-    }
-    if (plan_.proxy().allow_one_sided())
+  const bool login = HasChatGptLogin(head);
+  if (route_ != nullptr && request->understood() && ModelApiOf(head.method, head.path()) &&
+      (!login || plan_.proxy().allow_one_sided())) {
+    // A proxy would take the login past the user's own upstream, so with one it is shielded.
+    if (login && !plan_.upstreams().at(provider_name).chatgpt_url().empty()) {
       return route_->SendOneSided(client, std::move(head), *request);
+    }
+    return route_->Send(client, turn, provider_name, provider, std::move(head), std::move(request));
   }
-  books_.Update([&](v1::Traffic& traffic) {
-    if (route_ != nullptr) traffic.set_bypassed_requests(traffic.bypassed_requests() + 1);
-    AddLatency(absl::Now() - start, traffic);
-  });
+  const absl::Time start = SteadyNow();
   ReplyLog log;
   head.target = provider.TargetFor(head.target);
   Relay(client, provider.client(), std::move(head), request->body(),
-        ModelCall{api, model, books_, log})
+        ModelCall{request->api(), request->model(), request->body().size(), books_, log})
       .IgnoreError();
+  const absl::Duration added =
+      SteadyNow() - start - log.With([](auto& calls) { return calls.ProviderTime(); });
+  books_.Update([&](v1::Traffic& traffic) {
+    if (route_ != nullptr) traffic.set_bypassed_requests(traffic.bypassed_requests() + 1);
+    AddLatency(added, traffic);
+  });
 }
 
 }  // namespace perch

@@ -23,7 +23,7 @@ class FrontDoor {
  private:
   bool offers_retrieval() const { return proxy_ != nullptr && plan_.proxy().expose_retrieval(); }
   void ServeModelRequest(HttpStream& client, const std::string& provider_name, Provider& provider,
-                         ModelApi api, HttpHead head, std::string body);
+                         HttpHead head, std::unique_ptr<const ModelRequest> request);
 
   const gateway::v1::Plan& plan_;
   Providers& providers_;

@@ -6,14 +6,14 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/ids.h"
 #include "base/sha256.h"
+#include "routing/gateway/secrets.h"
 
 namespace perch {
 namespace {
 
-// A shorter value is a placeholder, and would be found in any text.
-constexpr size_t kMinSecretBytes = 12;
 constexpr size_t kStandInDigits = 48;
 // "perc" in hex, at the start of a trace id.
 constexpr absl::string_view kTraceMark = "70657263";
@@ -23,22 +23,29 @@ bool IsCredential(const std::string& name) {
          absl::EqualsIgnoreCase(name, "x-api-key") || absl::EqualsIgnoreCase(name, "api-key");
 }
 
-bool IsSecret(const std::string& name) {
-  constexpr std::array kSigns = {"auth",     "cookie", "credential", "jwt",      "key",
-                                 "password", "secret", "token",      "signature"};
-  const std::string lower = absl::AsciiStrToLower(name);
-  return lower != "idempotency-key" && std::ranges::any_of(kSigns, [&lower](const char* s) {
-           return absl::StrContains(lower, s);
-         });
+// These tell a proxy the client, its conversation and its features.
+bool IsNeededByProxy(const std::string& name) {
+  constexpr std::array kStarts = {"accept",
+                                  "anthropic-",
+                                  "content-",
+                                  "openai-beta",
+                                  "originator",
+                                  "session-id",
+                                  "thread-id",
+                                  "user-agent",
+                                  "x-app",
+                                  "x-claude-code-session-id",
+                                  "x-opencode-session-id",
+                                  "x-stainless-"};
+  return !IsSecretField(name) && std::ranges::any_of(kStarts, [&name](const char* start) {
+    return absl::StartsWithIgnoreCase(name, start);
+  });
 }
 
 bool IsForProxy(const std::string& name) {
   return absl::StartsWithIgnoreCase(name, "x-headroom-") ||
          absl::StartsWithIgnoreCase(name, "x-cave");
 }
-
-// Without a scheme such as "Bearer ".
-absl::string_view TokenOf(absl::string_view value) { return value.substr(value.rfind(' ') + 1); }
 
 // The part that names the kind of a token, such as "sk-ant-oat01-". It holds none of the secret.
 absl::string_view PrefixOf(absl::string_view token) {
@@ -64,31 +71,16 @@ HeadShield::HeadShield(HttpHead original, const Lease& lease)
   shielded_.method = original_.method;
   for (const auto& [name, value] : original_.fields) {
     const absl::string_view token = TokenOf(value);
-    if (IsSecret(name) && token.size() >= kMinSecretBytes) secrets_.emplace_back(token);
     if (IsCredential(name) && !token.empty()) {
       const std::string& stand_in = stand_ins_.emplace_back(
           absl::StrCat(PrefixOf(token), lease.Derive(token, kStandInDigits)));
       shielded_.fields.push_back({name, value.substr(0, value.size() - token.size()) + stand_in});
-    } else if (!IsSecret(name) && !IsForProxy(name)) {
+    } else if (IsNeededByProxy(name)) {
       shielded_.fields.push_back({name, value});
     }
   }
   // The one field that both proxies pass on, by which the outer side knows the request again.
   shielded_.Set("traceparent", absl::StrCat("00-", trace_id_, "-", trace_id_.substr(16), "-00"));
-}
-
-std::vector<JsonSpan> HeadShield::QuotingStrings(const JsonDocument& body) const {
-  const std::string& text = body.text();
-  std::vector<JsonSpan> strings;
-  for (const std::string& secret : secrets_) {
-    for (size_t at = 0; at < text.size(); ++at) {
-      const void* found = memmem(&text[at], text.size() - at, secret.data(), secret.size());
-      if (found == nullptr) break;
-      at = static_cast<const char*>(found) - text.data();
-      if (const JsonSpan value = body.StringAt(at)) strings.push_back(value);
-    }
-  }
-  return strings;
 }
 
 bool HeadShield::HasTrace(const HttpHead& returned) const {
@@ -122,8 +114,9 @@ std::optional<Verdict> HeadShield::Check(const HttpHead& returned) const {
 }
 
 HttpHead HeadShield::Restore(HttpHead returned) const {
-  std::erase_if(returned.fields, [](const HttpField& field) {
-    return IsSecret(field.name) || IsForProxy(field.name);
+  std::erase_if(returned.fields, [this](const HttpField& field) {
+    const bool was_withheld = original_.Has(field.name) && !IsNeededByProxy(field.name);
+    return was_withheld || IsSecretField(field.name) || IsForProxy(field.name);
   });
   returned.Remove("traceparent");
   HttpHead restored = returned;
@@ -135,12 +128,15 @@ HttpHead HeadShield::Restore(HttpHead returned) const {
 }
 
 std::string HeadShield::Describe(const HttpHead& head) const {
-  std::string lines;
+  std::vector<std::string> lines;
+  lines.reserve(head.fields.size());
   for (const auto& [name, value] : head.fields) {
     const char* mask = IsStandIn(value) ? "[the stand-in]" : "[another credential]";
-    absl::StrAppend(&lines, name, ": ", IsSecret(name) ? mask : value, "\n");
+    lines.push_back(
+        absl::StrCat(absl::AsciiStrToLower(name), ": ", IsSecretField(name) ? mask : value, "\n"));
   }
-  return lines;
+  std::ranges::sort(lines);
+  return absl::StrJoin(lines, "");
 }
 
 }  // namespace perch

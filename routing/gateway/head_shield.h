@@ -7,13 +7,12 @@
 #include "routing/gateway/lease.h"
 #include "routing/gateway/verdict.h"
 #include "routing/http/head.h"
-#include "routing/wire/json.h"
 
 namespace perch {
 
 // One request's head, without its secrets. The provider's credential gets a stand-in of the same
-// scheme and prefix, by which a proxy tells a key from a login. The query, and any other field that
-// is named like a secret, are withheld.
+// scheme and prefix, by which a proxy tells a key from a login. The query is withheld, and so is
+// every field that a proxy is not known to need.
 class HeadShield {
  public:
   // `original` has no hop-by-hop fields.
@@ -21,8 +20,6 @@ class HeadShield {
 
   // What the proxy is given. It has no target yet.
   const HttpHead& shielded() const { return shielded_; }
-  // The strings of `body` that quote one of the head's secrets.
-  std::vector<JsonSpan> QuotingStrings(const JsonDocument& body) const;
 
   // `returned` has the trace id that only this request was given.
   bool HasTrace(const HttpHead& returned) const;
@@ -46,7 +43,6 @@ class HeadShield {
   HttpHead shielded_;
   std::string trace_id_;
   std::vector<std::string> stand_ins_;
-  std::vector<std::string> secrets_;
 };
 
 // Removes the fields that steer a proxy, as far as to another upstream.

@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/steady_time.h"
 #include "base/text.h"
 #include "executors/keeper/channel.h"
 #include "routing/gateway/front_door.h"
@@ -23,7 +24,7 @@ namespace {
 
 constexpr int kSaveIntervalMs = 200;
 // For requests that the executor left behind to notice, and be counted.
-constexpr absl::Duration kSettleTime = absl::Seconds(1);
+constexpr absl::Duration kSettleTime = absl::Seconds(3);
 
 // Threads use it until the process exits, so it is never destroyed.
 class GatewayProgram {
@@ -99,8 +100,8 @@ class GatewayProgram {
       fault->detail = absl::StrCat(proxy_->name(), ": ", fault->detail);
       return fault;
     }
-    Listen(std::move(outer_side), route_.emplace(plan_, *lease_, *proxy_, books_),
-           &ProxyRoute::Forward);
+    Listen(std::move(outer_side), route_.emplace(plan_, *lease_, *proxy_, books_).outer_side(),
+           &OuterSide::Serve);
     books_.Update([&](v1::Traffic& traffic) {
       traffic.set_effect(v1::PROXY_EFFECT_BYPASSED);
       traffic.set_retrieval_exposed(plan.expose_retrieval());
@@ -132,7 +133,7 @@ class GatewayProgram {
       poll(watched.data(), watched.size(), just_saved ? kSaveIntervalMs : -1);
       if (watched[kProxyExit].revents != 0) {
         watched[kProxyExit].fd = -1;
-        route_->OnProxyExit();
+        route_->watch().OnExit();
       }
       just_saved = watched[kStop].revents != 0 || watched[kChange].revents != 0;
       if (just_saved) books_.Save(/*complete=*/false).IgnoreError();
@@ -144,13 +145,14 @@ class GatewayProgram {
   }
 
   absl::Status Close() {
-    for (const absl::Time end = absl::Now() + kSettleTime; active_ > 0 && absl::Now() < end;) {
+    for (const absl::Time end = SteadyNow() + kSettleTime; active_ > 0 && SteadyNow() < end;) {
       absl::SleepFor(absl::Milliseconds(1));
     }
     absl::Status status = route_ ? route_->Close() : absl::OkStatus();
     const v1::ExitReason reason = books_.stop_reason();
     if (route_ && reason != v1::EXIT_REASON_UNSPECIFIED && reason != v1::EXIT_REASON_SPEND_LIMIT) {
-      status.Update(PublishFile(files_.proxy_log(), proxy_->LogTail()));
+      const std::string log = route_->ProxyLog();
+      if (!log.empty()) status.Update(PublishFile(files_.proxy_log(), log));
     }
     // Before the proxy is stopped, which a request that is still under way would take for its
     // death.

@@ -1,20 +1,13 @@
 // Passing one request on, and its response back as it arrives.
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 
-#include "routing/gateway/books.h"
-#include "routing/gateway/reply_log.h"
+#include "routing/gateway/meter.h"
 #include "routing/http/client.h"
-#include "routing/http/decoder.h"
 
 namespace perch {
-
-// Of a request, decoded, and of a reply. Both proxies and both providers take less.
-inline constexpr size_t kMaxBodyBytes = 64 << 20;
 
 // Answers with an error of the gateway's own, in a shape that every agent can show.
 void Refuse(HttpStream& client, int status, absl::string_view message);
@@ -22,19 +15,6 @@ void Refuse(HttpStream& client, int status, absl::string_view message);
 // `body` without the head's Content-Encoding, which is then removed. After an error both are as
 // they were.
 absl::Status DecodeBody(HttpHead& head, std::string& body);
-
-// Whether the response is a stream of server-sent events.
-bool IsEventStream(const HttpHead& response);
-
-// A request whose reply the provider bills.
-struct ModelCall {
-  ModelApi api;
-  std::string model;
-  Books& books;
-  ReplyLog& log;
-  // Work that need not delay the request, to be done once it has been sent.
-  std::function<void()> meanwhile;
-};
 
 // Sends the request to `server` and its response to `client`. A response that breaks off is cut off
 // for the client too, and so is a model's stream that ends without its last event.

@@ -24,6 +24,21 @@ bool SameCall(const ReplyPart& a, const ReplyPart& b) {
   return a.tool == b.tool && a.call_id == b.call_id && SameArguments(a.content, b.content);
 }
 
+bool IsRetrieval(const ReplyPart& call) {
+  return call.tool == "headroom_retrieve" || call.tool == "caveman_retrieve";
+}
+
+// What makes an agent act otherwise on the same content.
+std::optional<std::string> FindEndingChange(const ModelReply& delivered,
+                                            const ModelReply& upstream) {
+  if (delivered.lacks_items && !upstream.lacks_items) return "dropped the events that close items";
+  const bool same_stop = delivered.stop_reason == upstream.stop_reason ||
+                         upstream.stop_reason.empty() ||
+                         std::ranges::any_of(upstream.parts, IsRetrieval);
+  if (!same_stop) return "changed why the reply stopped";
+  return std::nullopt;
+}
+
 std::optional<std::string> FindCallChange(const ModelReply& delivered, const ModelReply& upstream) {
   auto next = delivered.parts.begin();
   const auto skip_texts = [&] {
@@ -35,7 +50,7 @@ std::optional<std::string> FindCallChange(const ModelReply& delivered, const Mod
     const bool has_next = skip_texts();
     if (has_next && SameCall(*next, call)) {
       ++next;
-    } else if (call.tool != "headroom_retrieve" && call.tool != "caveman_retrieve") {
+    } else if (!IsRetrieval(call)) {
       return absl::StrCat(has_next ? "changed" : "dropped", " a call of ", OneLine(call.tool, 80));
     }
   }
@@ -55,7 +70,7 @@ bool ReplyFollower::Follows(const ModelReply& delivered, const ModelReply* upstr
   }
   // An early end would pass for a whole reply.
   if (!diverged_ && delivered.ended && !delivered.is_error) {
-    diverged_ = !upstream->ended || upstream->is_error ||
+    diverged_ = !upstream->ended || upstream->is_error || FindEndingChange(delivered, *upstream) ||
                 !std::ranges::equal(
                     delivered.parts, upstream->parts, {},
                     [](const ReplyPart& part) { return part.content.size(); },
@@ -94,7 +109,8 @@ std::optional<std::string> FindReplyChange(const ModelReply& delivered,
   if (IsContradictory(delivered) && !IsContradictory(last)) {
     return "changed the reply in some of its events";
   }
-  return FindCallChange(delivered, last);
+  std::optional<std::string> change = FindCallChange(delivered, last);
+  return change ? change : FindEndingChange(delivered, last);
 }
 
 std::string DescribeReply(const ModelReply& reply) {
@@ -104,6 +120,7 @@ std::string DescribeReply(const ModelReply& reply) {
                     part.is_call ? absl::StrCat("call ", part.call_id, " ", part.tool) : "text",
                     part.contradicted ? ", as it was last stated" : "", ":\n", part.content, "\n");
   }
+  if (!reply.stop_reason.empty()) absl::StrAppend(&text, "stop reason: ", reply.stop_reason, "\n");
   return text;
 }
 

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <optional>
 
-#include "absl/time/clock.h"
+#include "base/steady_time.h"
 #include "routing/wire/reply.h"
 
 namespace perch {
@@ -31,23 +31,23 @@ class ReplyLog {
     }
     // How long at least one has been open.
     absl::Duration ProviderTime() const {
-      return closed_time + (open > 0 ? absl::Now() - changed : absl::ZeroDuration());
+      return closed_time + (open > 0 ? SteadyNow() - changed : absl::ZeroDuration());
     }
     Call& Open() {
-      if (open++ == 0) changed = absl::Now();
+      if (open++ == 0) changed = SteadyNow();
       return all.emplace_back();
     }
     void Close() {
       const absl::Duration time = ProviderTime();
       if (--open > 0) return;
       closed_time = time;
-      changed = absl::Now();
+      changed = SteadyNow();
     }
 
     std::deque<Call> all;
     int open = 0;
     // When `open` last came to zero or left it.
-    absl::Time changed = absl::Now();
+    absl::Time changed = SteadyNow();
     absl::Duration closed_time;
   };
 

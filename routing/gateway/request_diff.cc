@@ -66,7 +66,7 @@ void RequestDiff::CompareBlocks(const ModelRequest& sent, const ModelRequest& fo
     const RequestBlock* old_block = before ? &sent.blocks()[*before] : nullptr;
     const RequestBlock* new_block = after ? &forwarded.blocks()[*after] : nullptr;
     const RequestBlock& block = before ? *old_block : *new_block;
-    conversation_changed |= block.kind != RequestBlock::Kind::kTools;
+    is_material |= block.kind != RequestBlock::Kind::kTools;
     changes.push_back(
         {MixFingerprint(before ? turn.sent[*before] : 0, after ? turn.forwarded[*after] : 0),
          block.Describe(), Reader(old_block), Reader(new_block)});
@@ -95,6 +95,7 @@ void RequestDiff::CompareSettings(const ModelRequest& sent, const ModelRequest& 
     const uint64_t before = values.first ? values.first.Fingerprint() : 0;
     const uint64_t after = values.second ? values.second.Fingerprint() : 0;
     if (before == after) continue;
+    is_material |= name == "model";
     changes.push_back({MixFingerprint(MixFingerprint(FingerprintOf(name), before), after),
                        absl::StrCat("setting ", OneLine(name, 80)), Reader(values.first),
                        Reader(values.second)});

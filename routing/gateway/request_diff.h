@@ -25,8 +25,8 @@ struct RequestDiff {
   RequestDiff(const ModelRequest& sent, const ModelRequest& forwarded);
 
   std::vector<Change> changes;
-  // One of them is to the conversation, and not only to the tools' definitions or a setting.
-  bool conversation_changed = false;
+  // One of them is to the conversation or the model.
+  bool is_material = false;
   // The agent marked something for the provider's cache, and no mark is left.
   bool cache_markers_lost = false;
   PrefixWatch::Turn turn;

@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "base/files.h"
+#include "base/steady_time.h"
 
 namespace perch {
 namespace {
@@ -34,7 +35,7 @@ bool ToolOutcomes::Succeeded(const RequestBlock& result, absl::Time deadline) {
       return known->second;
     ReadNewEvents();
     const auto report = reported_.extract(id);
-    if (!report && absl::Now() < deadline) continue;
+    if (!report && SteadyNow() < deadline) continue;
     // A command that ran out of time has no exit code, only this note.
     const bool succeeded =
         report && report.mapped() && !absl::StrContains(result.content.raw(), "<shell_metadata>");

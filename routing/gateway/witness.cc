@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "absl/strings/str_cat.h"
-#include "routing/gateway/request_diff.h"
 
 namespace perch {
 namespace {
@@ -34,14 +33,20 @@ Witness::Witness(Books& books, const std::string& rewrites_file, std::string pre
       rewrites_(
           OpenFile(rewrites_file, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND).value_or(UniqueFd())) {}
 
-void Witness::Observe(uint64_t turn, const ContentShield& shield, const ModelRequest& forwarded,
-                      bool is_first_call) {
-  RequestDiff diff(shield.shielded(), forwarded);
+void Witness::NoteShielded(const ContentShield& shield) {
   const std::lock_guard lock(mutex_);
   uint64_t shielded = 0;
   for (const std::string& stand_in : shield.StandIns()) {
     shielded += shielded_.Insert(FingerprintOf(stand_in)) ? 1 : 0;
   }
+  books_.Update([shielded](v1::Traffic& traffic) {
+    traffic.set_shielded_strings(traffic.shielded_strings() + shielded);
+    RaiseEffect(v1::PROXY_EFFECT_FORWARDED_NOTHING, traffic);
+  });
+}
+
+void Witness::NoteChanges(uint64_t turn, const RequestDiff& diff) {
+  const std::lock_guard lock(mutex_);
   uint64_t rewritten = 0;
   for (const RequestDiff::Change& change : diff.changes) {
     if (!rewritten_.Insert(change.fingerprint)) continue;
@@ -55,13 +60,18 @@ void Witness::Observe(uint64_t turn, const ContentShield& shield, const ModelReq
       rewrite_bytes_ = UINT64_MAX;
     }
   }
-  const bool breaks =
-      is_first_call && (prefix_.Breaks(std::move(diff.turn)) || diff.cache_markers_lost);
   books_.Update([&](v1::Traffic& traffic) {
-    traffic.set_shielded_blocks(traffic.shielded_blocks() + shielded);
     traffic.set_rewritten_blocks(traffic.rewritten_blocks() + rewritten);
-    if (breaks && !traffic.has_cache_break_turn()) traffic.set_cache_break_turn(turn);
-    if (diff.conversation_changed) traffic.set_effect(v1::PROXY_EFFECT_EXERCISED);
+    RaiseEffect(diff.is_material ? v1::PROXY_EFFECT_EXERCISED : v1::PROXY_EFFECT_PASSED_THROUGH,
+                traffic);
+  });
+}
+
+void Witness::NoteCached(uint64_t turn, RequestDiff diff) {
+  const std::lock_guard lock(mutex_);
+  if (!prefix_.Breaks(std::move(diff.turn)) && !diff.cache_markers_lost) return;
+  books_.Update([turn](v1::Traffic& traffic) {
+    if (!traffic.has_cache_break_turn()) traffic.set_cache_break_turn(turn);
   });
 }
 

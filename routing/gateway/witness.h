@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "routing/gateway/books.h"
 #include "routing/gateway/content_shield.h"
-#include "routing/gateway/prefix_watch.h"
+#include "routing/gateway/request_diff.h"
 
 namespace perch {
 
@@ -17,10 +17,12 @@ class Witness {
   // `prefix_file` carries the last request to the next turn of a chat.
   Witness(Books& books, const std::string& rewrites_file, std::string prefix_file);
 
-  // `is_first_call` is false for a proxy's retries and retrieval rounds, which the agent's next
-  // request does not build on.
-  void Observe(uint64_t turn, const ContentShield& shield, const ModelRequest& forwarded,
-               bool is_first_call);
+  // For each request that the proxy is given.
+  void NoteShielded(const ContentShield& shield);
+  // For each request that it makes of one.
+  void NoteChanges(uint64_t turn, const RequestDiff& diff);
+  // For the one of those that the provider's cache now holds.
+  void NoteCached(uint64_t turn, RequestDiff diff);
   // Makes the rewrites durable.
   absl::Status Close();
 

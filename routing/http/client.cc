@@ -2,7 +2,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
+#include "base/steady_time.h"
 
 namespace perch {
 namespace {
@@ -35,7 +35,7 @@ void HttpClient::Release(std::unique_ptr<HttpStream> stream) {
   stream->socket().set_patience({});
   const std::lock_guard lock(mutex_);
   if (idle_.size() == kMaxIdleConnections) idle_.erase(idle_.begin());
-  idle_.push_back({std::move(stream), absl::Now()});
+  idle_.push_back({std::move(stream), SteadyNow()});
 }
 
 absl::StatusOr<HttpClient::Answer> HttpClient::Fetch(const std::string& target,
@@ -55,7 +55,7 @@ std::unique_ptr<HttpStream> HttpClient::TakeIdle() {
   while (!idle_.empty()) {
     Idle idle = std::move(idle_.back());
     idle_.pop_back();
-    if (absl::Now() - idle.since < max_idle_ && idle.stream->socket().IsQuiet()) {
+    if (SteadyNow() - idle.since < max_idle_ && idle.stream->socket().IsQuiet()) {
       return std::move(idle.stream);
     }
   }

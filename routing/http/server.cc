@@ -1,8 +1,5 @@
 #include "routing/http/server.h"
 
-#include <linux/inet_diag.h>
-#include <linux/netlink.h>
-#include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -13,6 +10,8 @@
 #include <thread>
 
 #include "absl/time/clock.h"
+#include "base/steady_time.h"
+#include "routing/http/socket_owner.h"
 
 namespace perch {
 namespace {
@@ -21,39 +20,12 @@ namespace {
 constexpr int kMaxConnections = 256;
 constexpr int kDrainMs = 200;
 
-// Who owns the other end of a loopback connection.
-std::optional<uid_t> PeerUser(const sockaddr_in& peer, int own_port) {
-  struct {
-    nlmsghdr header;
-    inet_diag_req_v2 query;
-  } request{};
-  request.header = {sizeof request, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST};
-  request.query = {.sdiag_family = AF_INET, .sdiag_protocol = IPPROTO_TCP, .idiag_states = ~0U};
-  request.query.id = {.idiag_sport = peer.sin_port,
-                      .idiag_dport = htons(own_port),
-                      .idiag_src = {peer.sin_addr.s_addr},
-                      .idiag_dst = {htonl(INADDR_LOOPBACK)},
-                      .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}};
-  struct {
-    nlmsghdr header;
-    inet_diag_msg found;
-  } reply{};
-  const UniqueFd netlink(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
-  if (!netlink.valid() || send(netlink.get(), &request, sizeof request, 0) < 0 ||
-      recv(netlink.get(), &reply, sizeof reply, MSG_DONTWAIT) != sizeof reply ||
-      reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
-    return std::nullopt;
-  }
-  // A socket that its process has closed has no inode, and reads as root's.
-  return reply.found.idiag_inode == 0 ? static_cast<uid_t>(-1) : reply.found.idiag_uid;
-}
-
 // Closing with input unread resets the connection, which can discard a refusal on its way.
 void Drain(int fd) {
   shutdown(fd, SHUT_WR);
-  const absl::Time deadline = absl::Now() + absl::Seconds(2);
+  const absl::Time deadline = SteadyNow() + absl::Seconds(2);
   std::array<char, 16384> ignored;
-  for (pollfd watched{fd, POLLIN, 0}; absl::Now() < deadline && poll(&watched, 1, kDrainMs) > 0;) {
+  for (pollfd watched{fd, POLLIN, 0}; SteadyNow() < deadline && poll(&watched, 1, kDrainMs) > 0;) {
     if (recv(fd, ignored.data(), ignored.size(), 0) <= 0) return;
   }
 }
@@ -80,8 +52,7 @@ void Converse(UniqueFd connection, const HttpHandler& handler) {
       absl::SleepFor(absl::Milliseconds(10));
       continue;
     }
-    const uid_t user = PeerUser(peer, listener.port).value_or(geteuid());
-    if (user != geteuid() && user != 0) continue;
+    if (IsStrangersSocket(ntohs(peer.sin_port), listener.port)) continue;
     places.acquire();
     try {
       std::thread([&places, &handler, connection = std::move(connection)]() mutable {

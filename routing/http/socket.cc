@@ -15,8 +15,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
 #include "base/environment.h"
+#include "base/steady_time.h"
 
 namespace perch {
 namespace {
@@ -159,7 +159,7 @@ void Socket::ResetOnClose() {
 
 absl::Status Socket::Await(int16_t events) {
   const bool is_patient = !patience_.check && patience_.limit == absl::InfiniteDuration();
-  for (const absl::Time start = absl::Now(); absl::Now() - start < patience_.limit;) {
+  for (const absl::Time start = SteadyNow(); SteadyNow() - start < patience_.limit;) {
     std::array<pollfd, 2> watched = {{{fd(), events, 0}, {patience_.on_behalf_of, POLLRDHUP, 0}}};
     poll(watched.data(), watched.size(), is_patient ? -1 : kCheckIntervalMs);
     if (watched[0].revents != 0) return absl::OkStatus();

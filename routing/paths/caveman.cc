@@ -18,11 +18,14 @@ class Caveman final : public ProxyKind {
 
   absl::StatusOr<Program> Prepare() override {
     const std::string config = JoinPath(site_.directory, "caveman.yaml");
-    Program program{.argv = {"serve"},
-                    .environment = {{"CAVEMAN_HOME", site_.directory},
-                                    {"CAVEMAN_CONFIG", config},
-                                    {"CAVE_SSRF_ALLOWLIST", site_.upstream.Authority()},
-                                    {"CAVE_PROPAGATE_TRACE_HEADERS_UPSTREAM", "true"}}};
+    Program program{
+        .argv = {"serve"},
+        .environment = {{"CAVEMAN_HOME", site_.directory},
+                        {"CAVEMAN_CONFIG", config},
+                        {"CAVE_SSRF_ALLOWLIST", site_.upstream.Authority()},
+                        // The agent's own patience decides how long the provider may take.
+                        {"CAVE_GATEWAY_UPSTREAM_TIMEOUT_MS", "86400000"},
+                        {"CAVE_PROPAGATE_TRACE_HEADERS_UPSTREAM", "true"}}};
     if (site_.plan.expose_retrieval()) {
       const gateway::v1::Pin& pin = site_.plan.helper();
       PERCH_ASSIGN_OR_RETURN(helper_, VerifiedProgram::Load(pin.binary(), pin.sha256()));

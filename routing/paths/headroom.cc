@@ -52,7 +52,8 @@ class Headroom final : public ProxyKind {
                     "--no-subscription-tracking",
                     "--no-telemetry",
                     "--disable-kompress",
-                    "--no-ccr-proactive-expansion"};
+                    "--no-ccr-proactive-expansion",
+                    "--no-read-lifecycle"};
     // Not --no-ccr, with which it still drops content and leaves no way back.
     if (!site_.plan.expose_retrieval()) program.argv.emplace_back("--lossless");
     program.environment = {{"HEADROOM_WORKSPACE_DIR", site_.directory},
@@ -65,6 +66,9 @@ class Headroom final : public ProxyKind {
                            {"HEADROOM_DEDUPE", "0"},
                            // Originals must last as long as the lease, which removes them.
                            {"HEADROOM_CCR_TTL_SECONDS", "31536000"},
+                           // The agent's own patience decides how long the provider may take.
+                           {"HEADROOM_REQUEST_TIMEOUT", "86400"},
+                           {"HEADROOM_ANTHROPIC_BUFFERED_REQUEST_TIMEOUT_SECONDS", "86400"},
                            {"LITELLM_LOCAL_MODEL_COST_MAP", "True"},
                            {"ORT_DISABLE_TELEMETRY", "1"}};
     if (std::string path = FindVocabularies(site_.plan.program().binary()); !path.empty()) {

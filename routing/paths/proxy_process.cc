@@ -15,8 +15,10 @@
 #include "absl/time/clock.h"
 #include "base/files.h"
 #include "base/process_table.h"
+#include "base/steady_time.h"
 #include "base/text.h"
 #include "policy/environment.h"
+#include "routing/http/socket_owner.h"
 #include "routing/paths/pinned_program.h"
 
 namespace perch {
@@ -102,7 +104,7 @@ Environment ProxyProcess::CommonVariables() const {
 
 std::optional<PathFault> ProxyProcess::AwaitReady(int abandoned) {
   const absl::Duration timeout = absl::Milliseconds(plan_.start_timeout_ms());
-  for (const absl::Time deadline = absl::Now() + timeout; absl::Now() < deadline;) {
+  for (const absl::Time deadline = SteadyNow() + timeout; SteadyNow() < deadline;) {
     std::array<pollfd, 2> watched = {{{exited_.get(), POLLIN, 0}, {abandoned, POLLIN, 0}}};
     poll(watched.data(), watched.size(), kReadyIntervalMs);
     if (watched[1].revents != 0) break;
@@ -116,7 +118,8 @@ std::optional<PathFault> ProxyProcess::AwaitReady(int abandoned) {
     std::optional<ProxyIdentity> identity = kind_->Identify(*client_);
     if (!identity) continue;
     version_ = OneLine(identity->version, 100);
-    if (identity->fault || Owns(identity->pid)) return std::move(identity->fault);
+    const bool is_ours = Owns(identity->pid) && !IsStrangersSocket(client_->url().port, 0);
+    if (identity->fault || is_ours) return std::move(identity->fault);
     return PathFault{v1::PATH_REASON_PROXY_WRONG_IDENTITY,
                      "what answers on its port is not the process that was started"};
   }
@@ -135,7 +138,7 @@ void ProxyProcess::Stop(bool keep_state) {
   if (pid_ == 0) return;
   if (keep_state && kill(-pid_, SIGTERM) == 0) AwaitExit(pid_, kDrainTime);
   // What outlasts this falls to the keeper's sweep.
-  for (const absl::Time deadline = absl::Now() + absl::Seconds(2); absl::Now() < deadline;) {
+  for (const absl::Time deadline = SteadyNow() + absl::Seconds(2); SteadyNow() < deadline;) {
     for (const ProcessInfo& process : DescendantsOf(getpid())) SignalProcess(process, SIGKILL);
     const pid_t reaped = waitpid(-1, nullptr, WNOHANG);
     if (reaped < 0) break;

@@ -43,6 +43,10 @@ bool SameArguments(const std::string& a, const std::string& b) {
 }
 
 void ReplyReader::Feed(absl::string_view bytes) {
+  if (const absl::string_view start = absl::StripLeadingAsciiWhitespace(bytes);
+      !start.empty() && !std::exchange(has_begun_, true)) {
+    streamed_ = start[0] != '{';
+  }
   if (!streamed_) {
     pending_bytes_ += bytes.size();
     return absl::StrAppend(&data_, bytes);
@@ -78,7 +82,7 @@ void ReplyReader::ReadLine(absl::string_view line) {
 
 void ReplyReader::Read(std::string json) {
   if (absl::StripAsciiWhitespace(json) == "[DONE]") {
-    reply_.ended |= api_ == ModelApi::kChatCompletions;
+    if (api_ == ModelApi::kChatCompletions) reply_.ended = reply_.is_over = true;
     return;
   }
   const JsonDocument document(std::move(json));
@@ -113,6 +117,7 @@ void ReplyReader::ReadMessages(JsonSpan event) {
       ReadMessagesBlock(place++, block, /*whole=*/true);
     }
     reply_.ended |= !streamed_;
+    reply_.stop_reason = message["stop_reason"].Text();
     reply_.tokens_are_final = !streamed_ && message["usage"];
   } else if (type == "content_block_start") {
     ReadMessagesBlock(index, event["content_block"], /*whole=*/false);
@@ -126,9 +131,10 @@ void ReplyReader::ReadMessages(JsonSpan event) {
     }
   } else if (type == "message_delta") {
     ReadMessagesUsage(event["usage"]);
+    reply_.stop_reason = event["delta"]["stop_reason"].Text();
     reply_.tokens_are_final |= static_cast<bool>(event["usage"]);
   } else if (type == "message_stop") {
-    reply_.ended = true;
+    reply_.ended = reply_.is_over = true;
   }
 }
 
@@ -169,6 +175,7 @@ void ReplyReader::ReadResponses(JsonSpan event) {
   };
   if (type == "response.output_item.added" || type == "response.output_item.done") {
     const JsonSpan item = event["item"];
+    has_closed_item_ |= absl::EndsWith(type, "done");
     ReadResponsesItem(own_index(item["id"]), item, absl::EndsWith(type, "done"));
   } else if (type == "response.output_text.delta" || type == "response.refusal.delta") {
     PartAt(own_index(event["item_id"]), event["content_index"].Count(), false).content +=
@@ -190,7 +197,8 @@ void ReplyReader::ReadResponses(JsonSpan event) {
     }
     reply_.model = response["model"].Text();
     ReadOpenAiUsage(response["usage"], "input_tokens", "output_tokens");
-    reply_.ended = true;
+    reply_.ended = reply_.is_over = true;
+    reply_.lacks_items = streamed_ && !has_closed_item_ && !reply_.parts.empty();
     reply_.is_error |= type == "response.failed";
   }
 }
@@ -232,7 +240,9 @@ void ReplyReader::ReadChat(JsonSpan event) {
       part.content += TextOrJson(tool["arguments"]) + tool["input"].Text();
       ++place;
     }
-    reply_.ended |= !choice["finish_reason"].word().empty();
+    if (choice["finish_reason"].word().empty()) continue;
+    reply_.stop_reason = choice["finish_reason"].Text();
+    reply_.ended = true;
   }
 }
 

@@ -39,8 +39,14 @@ struct ModelReply {
   // The latest that were reported, and whether they are the provider's last word.
   TokenCounts tokens;
   bool tokens_are_final = false;
-  // It has come to its last event, which may be an error.
+  // Why the model stopped, where the API says.
+  std::string stop_reason;
+  // A stream of Responses has parts, and has closed none of its items, which is what Codex reads.
+  bool lacks_items = false;
+  // It has come to the end of its content, or to an error.
   bool ended = false;
+  // Nothing can follow, not even usage.
+  bool is_over = false;
   bool is_error = false;
 };
 
@@ -50,8 +56,11 @@ bool SameArguments(const std::string& a, const std::string& b);
 // Reads a response's decoded body as it arrives. What it does not know, it skips.
 class ReplyReader {
  public:
-  // `streamed` means server-sent events, and otherwise the body is one JSON object.
+  // A body is one JSON object if it starts like one, and otherwise server-sent events. `streamed`
+  // is what to take it for until then.
   ReplyReader(ModelApi api, bool streamed) : api_(api), streamed_(streamed) {}
+
+  bool streamed() const { return streamed_; }
 
   void Feed(absl::string_view bytes);
   // After the whole body.
@@ -76,7 +85,9 @@ class ReplyReader {
   ReplyPart& PartAt(uint64_t index, uint64_t subindex, bool is_call);
 
   const ModelApi api_;
-  const bool streamed_;
+  bool streamed_;
+  bool has_begun_ = false;
+  bool has_closed_item_ = false;
   ModelReply reply_;
   std::map<std::tuple<uint64_t, uint64_t, bool>, size_t> places_;
   // The Responses API's own numbers for its items, by their ids.

@@ -47,6 +47,7 @@ class ModelRequest {
   ModelApi api() const { return api_; }
   const JsonDocument& document() const { return document_; }
   const std::string& body() const { return document_.text(); }
+  std::string model() const { return document_.root()["model"].Text(); }
   // It is JSON with a conversation in it. Otherwise it has no blocks.
   bool understood() const { return understood_; }
   // In the order in which a provider's cache sees them.

@@ -23,7 +23,7 @@ std::string EffectWords(v1::ProxyEffect effect) {
     case v1::PROXY_EFFECT_UNSPECIFIED:
       return "";
     case v1::PROXY_EFFECT_PASSED_THROUGH:
-      return ": passed through, with nothing changed";
+      return ": passed through, and compressed nothing";
     case v1::PROXY_EFFECT_BYPASSED:
       return ": bypassed, as no request reached it";
     default:
@@ -75,7 +75,9 @@ void AddProxy(const v1::Session& session, Table& table) {
   const v1::Traffic& traffic = session.traffic();
   table.AddField("proxy",
                  absl::StrCat(EnumWords(session.path()), traffic.proxy_version().empty() ? "" : " ",
-                              traffic.proxy_version(), EffectWords(traffic.effect())));
+                              traffic.proxy_version(),
+                              traffic.has_violation() ? ": stopped for a violation"
+                                                      : EffectWords(traffic.effect())));
   if (traffic.one_sided()) {
     table.AddField("one-sided",
                    "neither shielded nor witnessed, so no evidence of safety or of a saving");
@@ -118,9 +120,9 @@ void AddTraffic(const v1::Session& session, Table& table) {
   const bool proxied = IsProxy(session.path());
   if (proxied) AddProxy(session, table);
   table.AddField("traffic", DescribeRequests(traffic));
-  if (traffic.requests() > 0) table.AddField("bytes", DescribeBytes(traffic));
+  if (proxied && traffic.calls() > 0) table.AddField("bytes", DescribeBytes(traffic));
   if (proxied && traffic.requests() > 0 && traffic.effect() != v1::PROXY_EFFECT_UNWITNESSED) {
-    table.AddField("blocks", absl::StrCat(traffic.shielded_blocks(), " shielded, ",
+    table.AddField("blocks", absl::StrCat(traffic.shielded_strings(), " shielded, ",
                                           traffic.rewritten_blocks(), " rewritten"));
   }
   table.AddField("latency", DescribeLatency(traffic));

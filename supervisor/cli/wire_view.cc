@@ -2,6 +2,8 @@
 
 #include <google/protobuf/util/json_util.h>
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
@@ -15,6 +17,7 @@ namespace {
 
 // Evidence is masked as a whole, and so has to be held.
 constexpr size_t kMaxEvidenceBytes = 8 << 20;
+constexpr size_t kContextBytes = 400;
 
 // Stops early once `out` has no reader.
 absl::Status ForEachRewrite(const v1::Traffic& traffic, const ArtifactSource& read,
@@ -66,30 +69,42 @@ absl::Status WriteRewrites(const v1::Session& session, const ArtifactSource& rea
                                        : "\nNo block was rewritten.\n");
 }
 
-absl::Status WriteEvidence(WireSide side, const v1::ArtifactRef& artifact,
-                           const ArtifactSource& read, Console& out) {
-  if (artifact.ref().empty()) return out.Write(RenderSide(side, "nothing", "", out.style()));
+// Masked, and empty if there is none.
+absl::StatusOr<std::string> ReadEvidence(const v1::ArtifactRef& artifact,
+                                         const ArtifactSource& read) {
+  if (artifact.ref().empty()) return "";
   std::string bytes;
   const absl::Status status = read(artifact.ref(), [&bytes](absl::string_view piece) {
     absl::StrAppend(&bytes, piece);
     return bytes.size() <= kMaxEvidenceBytes;
   });
   PERCH_RETURN_IF_ERROR(WithContext("the evidence in " + artifact.ref(), status));
-  std::string note = RenderRef(artifact);
-  if (bytes.size() > kMaxEvidenceBytes) {
-    // At the end of a word, since half a credential would not be masked.
+  // At the end of a word, since half a credential would not be masked.
+  if (bytes.size() > kMaxEvidenceBytes)
     bytes.resize(bytes.find_last_of(" \n\",", kMaxEvidenceBytes) + 1);
-    absl::StrAppend(&note, ", of which this is the first ", FormatSize(bytes.size()));
-  }
-  return out.Write(RenderSide(side, note, bytes, out.style()));
+  return MaskForDisplay(bytes);
+}
+
+// A long one is shown only around the byte at `difference`.
+std::string RenderEvidence(WireSide side, const v1::ArtifactRef& artifact, absl::string_view text,
+                           size_t difference, Style style) {
+  if (artifact.ref().empty()) return RenderSide(side, "nothing", "", style);
+  if (text.size() <= 2 * kContextBytes) return RenderSide(side, RenderRef(artifact), text, style);
+  const size_t start = Utf8Head(text, difference - std::min(difference, kContextBytes)).size();
+  return RenderSide(side, RenderRef(artifact) + ", around the first difference",
+                    Utf8Head(text.substr(start), 2 * kContextBytes), style);
 }
 
 absl::Status WriteViolation(const v1::Violation& violation, const ArtifactSource& read,
                             Console& out) {
   const std::string heading = absl::StrCat("violation in request ", violation.turn());
   PERCH_RETURN_IF_ERROR(out.Write("\n" + out.style().Paint(Colour::kRed, heading) + "\n"));
-  PERCH_RETURN_IF_ERROR(WriteEvidence(WireSide::kBefore, violation.before(), read, out));
-  return WriteEvidence(WireSide::kAfter, violation.after(), read, out);
+  PERCH_ASSIGN_OR_RETURN(const std::string before, ReadEvidence(violation.before(), read));
+  PERCH_ASSIGN_OR_RETURN(const std::string after, ReadEvidence(violation.after(), read));
+  const size_t difference = std::ranges::mismatch(before, after).in1 - before.begin();
+  return out.Write(
+      RenderEvidence(WireSide::kBefore, violation.before(), before, difference, out.style()) +
+      RenderEvidence(WireSide::kAfter, violation.after(), after, difference, out.style()));
 }
 
 void MaskIfNeeded(std::string& text) {

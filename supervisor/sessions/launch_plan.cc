@@ -102,6 +102,7 @@ class Planner {
     } else {
       environment_ = ForCommand(ApplyVariables(variables, std::move(base)));
     }
+    UndoEnclosingGateway(environment_);
     environment_["PWD"] = directory_;
     // So that a perch command inside the session finds it.
     environment_["PERCH_TENANT"] = session_.tenant();
@@ -147,6 +148,7 @@ class Planner {
   void UseGateway(keeper::v1::Launch& launch) {
     launch.set_uses_gateway(true);
     session_.mutable_traffic();
+    MarkGateway(gateway_->url(), environment_);
     if (!gateway_->mcp_url().empty()) {
       environment_["PERCH_MCP_URL"] = gateway_->mcp_url();
       environment_["PERCH_MCP_TOKEN"] = gateway_->mcp_token();

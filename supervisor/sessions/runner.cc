@@ -8,6 +8,7 @@
 #include "base/process_table.h"
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "policy/path_choice.h"
 #include "supervisor/sessions/session_path.h"
 #include "supervisor/telemetry/log.h"
 
@@ -289,17 +290,16 @@ void SessionRunner::Launch() {
 void SessionRunner::Follow(LaunchPlan plan) {
   *record_.mutable_session() = std::move(plan.session);
   if (plan.refusal) return Refuse(*std::move(plan.refusal));
-  keeper_.preparing |= plan.request.has_prepare();
-  keeper_.launching = plan.request.has_launch();
-  if (keeper_.launching && (session().assigned_path() != v1::PATH_DIRECT || keeper_.preparing)) {
+  if (HasFallenBack(session()) || (plan.request.has_launch() && session().has_traffic())) {
     // Whatever becomes of this daemon, the result must name the path that ran.
     if (const absl::Status saved = Save(Durability::kSynced); !saved.ok()) {
-      keeper_.launching = false;
       return RetryLater(saved, [this] { Advance(); });
     }
   } else if (session().spec().has_agent()) {
     Save(Durability::kBuffered).IgnoreError();
   }
+  keeper_.preparing |= plan.request.has_prepare();
+  keeper_.launching = plan.request.has_launch();
   link_->Send(plan.request);
   if (keeper_.launching) return CrashPoint("daemon.after_launch", session().id());
   CrashPoint("daemon.after_prepare", session().id());

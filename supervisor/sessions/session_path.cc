@@ -107,8 +107,11 @@ gateway::v1::Plan GatewayPlan(const Services& services, const PathsConfig& paths
 }
 
 keeper::v1::Step GatewayStep(const Services& services, const ExecutorSite& site,
-                             const std::string& session_id, const gateway::v1::Plan& plan) {
-  // It reaches the provider as the executor would have, and gets none of its credentials.
+                             const std::string& session_id, gateway::v1::Plan plan) {
+  if (plan.has_proxy()) {
+    for (std::string& key : ProviderKeys(site.environment)) plan.add_secrets(std::move(key));
+  }
+  // It reaches the provider as the executor would have.
   Environment environment = ServiceVariables(services.environment);
   for (const auto& [name, value] : NetworkVariables(environment)) environment.erase(name);
   environment.merge(NetworkVariables(site.environment));
@@ -133,7 +136,9 @@ Outcome Block(const PathFault& fault, absl::string_view why, v1::Session& sessio
 void NoteGatewayFault(const keeper::v1::Gateway& gateway, v1::Session& session) {
   if (gateway.fault() == v1::PATH_REASON_UNSPECIFIED) return;
   const std::string detail = Shown(gateway.fault_detail());
-  if (gateway.fault() == v1::PATH_REASON_ALREADY_PROXIED) AddWarning(detail, session);
+  if (gateway.fault() == v1::PATH_REASON_ALREADY_PROXIED && session.warnings().empty()) {
+    session.add_warnings(detail);
+  }
   FallBack({gateway.fault(), detail}, session);
 }
 
@@ -154,9 +159,11 @@ PathPlan PlanPath(const Services& services, const ExecutorSite& site,
   if (session.path() != v1::PATH_DIRECT && !gateway) {
     paths = services.CurrentPaths();
     pairing.chatgpt_login =
-        site.agent && !CheckPairing(session.path(), paths, pairing) && !paths.allow_one_sided &&
+        site.agent && !CheckPairing(session.path(), paths, pairing) &&
         UsesChatGptLogin(*site.agent, site.program, plan.route, site.environment);
     if (const auto fault = CheckPairing(session.path(), paths, pairing)) FallBack(*fault, session);
+    // Only a proxy that may need the network is told how to reach it.
+    paths.allow_one_sided &= pairing.chatgpt_login || !site.agent;
   }
 
   constexpr absl::string_view kNoLimit = "its spend limit cannot be enforced";

@@ -96,6 +96,13 @@ TEST(ExactnessTest, AResultOfCodexIsExactUnlessItShowsThatItsCommandsSucceeded) 
   EXPECT_TRUE(IsExactForCodex(R"({"exit_code":0})", {"mcp__db__*"}));
 }
 
+TEST(ExactnessTest, OneCommandsSuccessDoesNotVouchForAnothersOutput) {
+  const ModelRequest request(ModelApi::kResponses, R"({"input":[{"type":"custom_tool_call_output",
+      "output":[{"text":"Script completed"},{"text":"{\"exit_code\":0}"},{"text":"no status"}]}]})");
+
+  EXPECT_EQ(Exactness(Agent::kCodex, {}, nullptr).ExactStrings(request).size(), 3);
+}
+
 TEST(PrefixWatchTest, BlamesTheProxyOnlyForWhatTheAgentLeftAlone) {
   PrefixWatch watch;
   EXPECT_FALSE(watch.Breaks({{1, 2}, {1, 20}}));

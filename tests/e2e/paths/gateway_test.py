@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
-from harness import outcome, tokens
+from harness import outcome, tokens, wait_until
 from proxied import COMPLETED, TEXT_STREAM, Upstream, conversation, event, route
 
 REQUEST = conversation(stream=True)
@@ -73,6 +73,36 @@ def test_a_broken_stream_is_cut_off_and_is_nobodys_violation(upstream, client, e
     session = client.finish()
     assert session["traffic"]["unmetered_calls"] == "1"
     assert session["cost"]["basis"] == "COST_BASIS_UNKNOWN_USAGE"
+
+
+def test_a_call_that_is_given_up_before_any_answer_is_not_free(upstream, client):
+    upstream.may_answer.clear()
+    url = urlsplit(client.env["ANTHROPIC_BASE_URL"])
+    connection = http.client.HTTPConnection(url.netloc)
+    connection.request("POST", url.path + "/v1/messages", json.dumps(REQUEST))
+    wait_until(lambda: upstream.requests, "the call")
+
+    connection.close()
+
+    assert client.finish()["traffic"]["unmetered_calls"] == "1"
+    upstream.may_answer.set()
+
+
+def test_a_redirect_does_not_lead_the_agent_round_the_gateway(upstream, client):
+    upstream.status, upstream.fields, upstream.pieces = 307, {"location": "/elsewhere"}, []
+
+    response = client.messages(REQUEST)
+
+    assert (response.status, response.headers["location"]) == (502, None)
+    client.finish()
+
+
+def test_other_billed_requests_are_metered(rig, upstream, client):
+    upstream.pieces = [b'{"usage": {"prompt_tokens": 5}}']
+
+    client.openai("/embeddings", {"model": REQUEST["model"], "input": "x"}).read()
+
+    assert (tokens(client.finish()), rig.requests()) == ([5, 0, 0, 0], [])
 
 
 def test_encoded_bodies_are_read(upstream, client):
@@ -200,7 +230,19 @@ def test_plain_direct_has_no_gateway(rig):
 def secure(rig):
     """An upstream under TLS, and the file of its certificate, which is for localhost."""
     certificate, key = rig.perch.root / "cert.pem", rig.perch.root / "key.pem"
-    make = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-days", "1", "-subj", "/CN=test", "-addext"]
+    make = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "ed25519",
+        "-nodes",
+        "-days",
+        "1",
+        "-subj",
+        "/CN=test",
+        "-addext",
+    ]
     names = ["subjectAltName=DNS:localhost", "-out", certificate, "-keyout", key]
     subprocess.run([*make, *names], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

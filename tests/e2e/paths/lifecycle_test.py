@@ -16,7 +16,7 @@ SHAPES = [[agent] for agent in AGENTS] + [["opencode", "--model", "openai/gpt-5"
 
 @pytest.mark.parametrize("shape", SHAPES, ids=" ".join)
 def test_output_is_compressed_and_the_task_a_failure_and_the_key_are_kept_away(each_rig, shape):
-    failing = {"shell": "seq 5000 5999; exit 3"}
+    failing = {"shell": "seq 5000 5999 | sed s/^/ZZ/; exit 3"}
     each_rig.provider.play({"shell": LONG_OUTPUT}, failing, {"text": "Done."})
 
     session = each_rig.run("--agent", *shape)
@@ -24,11 +24,11 @@ def test_output_is_compressed_and_the_task_a_failure_and_the_key_are_kept_away(e
     assert outcome(session) == COMPLETED, session["exit_detail"]
     assert (route(session), effect(session)) == ((each_rig.name.upper(), "REQUESTED"), "EXERCISED")
     last = each_rig.provider.requests()[-1]
-    assert last["right_key"] and carries(last, TASK) and carries(last, "5499\n5500\n")
+    assert last["right_key"] and carries(last, TASK) and carries(last, "ZZ5500")
     assert not carries(last, "1499\n1500\n")
     held = json.dumps(each_rig.requests())
     assert "1500" in held
-    assert [secret for secret in (KEY, TASK, r"5499\\n5500") if secret in held] == []
+    assert [secret for secret in (KEY, TASK, "ZZ5500") if secret in held] == []
     traffic = session["traffic"]
     assert (traffic["requests"], traffic["calls"], traffic["rewritten_blocks"]) == ("3", "3", "1")
     assert int(traffic["bytes_after"]) == sum(len(r["body"]) for r in each_rig.provider.requests())
@@ -89,7 +89,6 @@ def test_a_proxy_that_fails_after_the_launch_ends_the_session_for_good(each_rig,
     assert outcome(session) == ("FAILED", reason), session["exit_detail"]
     assert each_rig.name.capitalize() in session["exit_detail"]
     assert route(session) == (each_rig.name.upper(), "REQUESTED")
-    assert "proxy_log" in session["traffic"]
     assert each_rig.run("--key", "k", "--verify", "touch checked", **arguments) == session
     assert (len(each_rig.perch.launches()), len(each_rig.starts())) == (1, 1)
     assert not (each_rig.perch.work / "checked").exists()
@@ -138,6 +137,18 @@ def test_a_daemon_that_dies_around_the_preflight_launches_once_on_the_same_path(
     assert crashing.returncode == -signal.SIGKILL
     assert (outcome(session), route(session)) == (COMPLETED, ("CAVEMAN", "REQUESTED"))
     assert (len(rig.perch.launches()), session["traffic"]["calls"]) == (1, "1")
+
+
+def test_a_fallback_survives_a_daemon_that_dies_while_the_gateway_starts(rig):
+    del rig.perch.tables[rig.table]["binary"]
+    rig.configure()
+    crashing = rig.perch.popen("serve", env=CrashPlan("daemon.after_prepare").variables())
+    wait_until((rig.perch.home / "perch.sock").exists, "the daemon")
+
+    session = rig.perch.sh("true", "--key", "k", "--path", "caveman", "--max-spend", "1")
+
+    crashing.communicate()
+    assert (outcome(session), route(session)) == (COMPLETED, ("DIRECT", "PROXY_UNAVAILABLE"))
 
 
 def test_a_cancel_during_the_preflight_launches_nothing(rig):

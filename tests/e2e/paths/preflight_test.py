@@ -4,7 +4,7 @@ import hashlib
 import json
 
 import pytest
-from harness import outcome
+from harness import BIN, outcome, script
 from proxied import COMPLETED, TASK, Upstream, route
 from scripted import carries
 
@@ -100,14 +100,8 @@ def test_a_provider_that_cannot_be_redirected_is_an_unsupported_pairing(rig):
     assert not rig.record.exists()
 
 
-def without_configured_providers(rig):
-    for provider in ("anthropic", "openai"):
-        del rig.perch.tables[f"providers.{provider}"]
-    rig.perch.configure({})
-
-
 def test_the_users_own_gateway_stays_the_upstream(rig):
-    without_configured_providers(rig)
+    rig.leave_upstream_to_the_user()
     settings = rig.perch.root / "user/.claude/settings.json"
     settings.parent.mkdir()
     settings.write_text(json.dumps({"env": {"ANTHROPIC_BASE_URL": rig.provider.url + "/corp"}}))
@@ -120,7 +114,7 @@ def test_the_users_own_gateway_stays_the_upstream(rig):
 
 
 def test_a_proxy_that_the_user_has_named_is_never_chained(each_rig):
-    without_configured_providers(each_rig)
+    each_rig.leave_upstream_to_the_user()
     theirs = each_rig.provider.url + "/w/claude"
 
     session = each_rig.run(env={"ANTHROPIC_BASE_URL": theirs})
@@ -131,7 +125,7 @@ def test_a_proxy_that_the_user_has_named_is_never_chained(each_rig):
 
 
 def test_a_proxy_at_a_plain_address_is_known_by_its_answer(rig):
-    without_configured_providers(rig)
+    rig.leave_upstream_to_the_user()
     theirs = Upstream()
     theirs.pieces = [b'{"service": "headroom-proxy"}']
     try:
@@ -142,3 +136,16 @@ def test_a_proxy_at_a_plain_address_is_known_by_its_answer(rig):
     assert_ran_direct(rig, session, "ALREADY_PROXIED")
     assert "Headroom" in session["warnings"][0]
     assert not rig.record.exists()
+
+
+def test_a_session_inside_another_takes_the_users_upstream_and_not_its_parents_gateway(rig):
+    rig.leave_upstream_to_the_user()
+    inner = [BIN / "perch", "run", "--path", "direct", script({"converse": TASK})]
+
+    outer = rig.perch.run(
+        "--path", "caveman", "--", *inner, env={"ANTHROPIC_BASE_URL": rig.provider.url}
+    )
+
+    assert outcome(outer) == COMPLETED
+    assert carries(rig.provider.requests()[-1], TASK)
+    assert (outer["traffic"]["requests"], rig.requests()) == ("0", [])

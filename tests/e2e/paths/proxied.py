@@ -1,4 +1,4 @@
-"""A perch whose proxy is perch-fake-proxy, and the two ends of its gateway under a test's control."""
+"""A perch whose proxy is perch-fake-proxy, with both ends of its gateway in a test's hands."""
 
 import hashlib
 import http.client
@@ -54,6 +54,11 @@ class Proxied:
 
     def use_upstream(self, url):
         self.perch.configure({f"providers.{name}": {"url": url} for name in KEYS})
+
+    def leave_upstream_to_the_user(self):
+        for name in KEYS:
+            del self.perch.tables[f"providers.{name}"]
+        self.perch.configure({})
 
     def configure(self, **keys):
         self.perch.configure({self.table: keys})
@@ -129,7 +134,7 @@ class Client:
 
 
 def conversation(*results, tool="Bash", **fields):
-    """A Messages request in which each of `results` answers a call. A dict has a result's fields."""
+    """A Messages request in which each of `results` answers a call. A dict gives its fields."""
     messages = [{"role": "user", "content": TASK}]
     for index, result in enumerate(results):
         call = {"type": "tool_use", "id": f"t{index}", "name": tool, "input": {}}
@@ -172,6 +177,9 @@ class Upstream(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.fields = {"content-type": "text/event-stream"}
+        self.may_answer = threading.Event()
+        self.may_answer.set()
+        self.status = 200
         self.pieces = TEXT_STREAM
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -189,7 +197,8 @@ class UpstreamHandler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         self.server.requests.append({"target": self.path, "headers": self.headers, "body": body})
-        self.send_response(200)
+        self.server.may_answer.wait(DEADLINE)
+        self.send_response(self.server.status)
         for name, value in {**self.server.fields, "transfer-encoding": "chunked"}.items():
             self.send_header(name, value)
         self.end_headers()

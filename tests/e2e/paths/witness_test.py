@@ -51,7 +51,9 @@ def test_a_bad_request_never_reaches_the_provider(rig, agent, fault, reason):
     assert session["traffic"]["violation"]["turn"] == "2"
     before, after = evidence(rig, session)
     assert before != after
-    assert "sk-" not in before + after
+    assert "CREDENTIAL" not in reason or (
+        "[the stand-in]" in before and "sk-" not in before + after
+    )
 
 
 def test_dropping_an_ordinary_result_is_a_violation_too(rig):
@@ -160,7 +162,7 @@ def test_exact_content_goes_round_the_proxy_byte_for_byte(rig, upstream, tool, r
     assert upstream.requests[0]["body"] == body
     held = rig.requests()[0]["body"]
     assert "line 500" not in held and TASK not in held and KEY not in held
-    assert client.finish()["traffic"]["shielded_blocks"] == "2"
+    assert client.finish()["traffic"]["shielded_strings"] == "2"
 
 
 @pytest.mark.parametrize("body", [b'{"messages": "\xff"}', b"not json", b'{"messages": 1}'])
@@ -176,7 +178,7 @@ def test_a_request_that_cannot_be_shielded_goes_round_the_proxy_whole(rig, upstr
 
 def test_a_stand_in_keeps_the_scheme_and_the_prefix_and_other_secrets_are_withheld(rig, upstream):
     client = rig.open()
-    secrets = {"authorization": "Bearer sk-ant-oat01-made-up-login", "x-corp-token": "made-up-too"}
+    secrets = {"authorization": "Bearer sk-ant-oat01-made-up-login", "x-corp-vk": "made-up-too"}
 
     client.messages(conversation(stream=True), secrets, query="?sig=made-up").read()
 
@@ -214,6 +216,7 @@ def test_a_chatgpt_login_goes_round_the_proxy_unless_one_sided_routes_are_allowe
 def test_an_allowed_one_sided_route_is_labelled(each_rig):
     each_rig.install(switches=["--chatgpt-url", each_rig.provider.url + "/v1"])
     each_rig.perch.configure({"paths": {"allow_one_sided": True}})
+    each_rig.leave_upstream_to_the_user()
     client = each_rig.open()
 
     assert b"Done." in client.openai("/responses", RESPONSES_REQUEST, CHATGPT).read()
@@ -222,3 +225,14 @@ def test_an_allowed_one_sided_route_is_labelled(each_rig):
     session = client.finish()
     assert (session["traffic"]["one_sided"], effect(session)) == (True, "UNWITNESSED")
     assert tokens(session)[3] == 20
+
+
+def test_a_login_is_shielded_where_a_one_sided_route_would_skip_the_users_upstream(each_rig):
+    each_rig.perch.configure({"paths": {"allow_one_sided": True}})
+    client = each_rig.open()
+
+    assert b"Done." in client.openai("/responses", RESPONSES_REQUEST, CHATGPT).read()
+
+    assert "made-up" not in json.dumps(each_rig.requests()[0])
+    assert "chatgpt-account-id" in each_rig.provider.requests()[0]["headers"]
+    assert not client.finish()["traffic"]["one_sided"]

@@ -87,6 +87,21 @@ def test_without_retrieval_nothing_is_removed(agent, path):
     assert "_retrieve" not in last["body"]
 
 
+@pytest.mark.parametrize("agent", ["claude"], indirect=True)
+def test_without_retrieval_a_file_that_was_read_and_then_edited_stays(agent, path):
+    agent.perch.configure({"paths.headroom": {"mode": "token"}})
+    file = agent.perch.work / "notes.txt"
+    file.write_text("".join(f"note {number} of many\n" for number in range(200)))
+    edit = {"file_path": str(file), "old_string": "note 7 ", "new_string": "note seven "}
+    calls = [{"tool": "Read", "input": {"file_path": str(file)}}, {"tool": "Edit", "input": edit}]
+    agent.provider.play(*calls, {"shell": "true"}, {"text": "Done."})
+
+    run(agent, path)
+
+    assert "note seven" in file.read_text()
+    assert carries(agent.provider.requests()[-1], "note 150 of many")
+
+
 def test_the_model_gets_back_what_was_removed(agent, path):
     agent.perch.configure({f"paths.{path}": {"expose_retrieval": True}})
     agent.provider.play({"shell": LOG}, {"text": "Done."})
@@ -123,7 +138,7 @@ def test_a_chat_goes_on_with_and_without_a_gateway(agent):
 
     for turn, limit in enumerate([["--max-spend", "9"], []]):
         session = agent.run("--chat", "c", "--model", model, *limit, f"Turn {turn}.")
-        assert outcome(session) == COMPLETED, session["exit_detail"]
+        assert outcome(session) == COMPLETED, (turn, agent.perch.cat(session["stderr"]))
         assert session.get("traffic", {}).get("calls") == ("1" if limit else None)
 
     assert carries(agent.provider.requests()[-1], "Turn 0.")

@@ -1,5 +1,7 @@
 #include "tests/fakes/provider/provider.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <iostream>
@@ -166,7 +168,8 @@ HttpResponse Provider::Route(const HttpRequest& request) {
   if (reply.status) {
     response = Error(*reply.status, reply.text.value_or("scripted failure"));
   } else {
-    const std::string serial = absl::StrCat("fake", ++answers_);
+    // Agents drop a call whose id an earlier run of the provider has used in the conversation.
+    const std::string serial = absl::StrCat("fake", getpid(), "n", ++answers_);
     Answer answer{.text = reply.text, .stop_reason = reply.stop_reason, .usage = reply.usage};
     if (reply.tool) answer.calls.push_back(*reply.tool);
     const Json whole = api->Render(answer, body.value("model", Json("fake-model")), serial);

@@ -76,7 +76,7 @@ class TrafficTest : public testing::Test {
 
 TEST_F(TrafficTest, AResultSaysWhatTheProxyDid) {
   traffic().set_proxy_version("dev");
-  traffic().set_shielded_blocks(2);
+  traffic().set_shielded_strings(2);
   traffic().set_rewritten_blocks(3);
   traffic().mutable_added_latency()->set_nanos(10'000'000);
   traffic().set_cache_break_turn(3);
@@ -174,6 +174,13 @@ TEST_F(TrafficTest, UnreadableRewritesAreAnErrorThatHidesNoViolation) {
   EXPECT_THAT(Written(), HasSubstr("- evidence\n"));
   artifacts_.erase("r1");
   EXPECT_TRUE(absl::IsNotFound(WriteWireText(session_, Source(), console_)));
+}
+
+TEST_F(TrafficTest, LongEvidenceIsShownAroundItsFirstDifference) {
+  const std::string same(5000, ' ');
+  Store(*traffic().mutable_violation()->mutable_before(), "v1", same + "yes" + same);
+  Store(*traffic().mutable_violation()->mutable_after(), "v2", same + "no" + same);
+  EXPECT_THAT(Wire(), AllOf(HasSubstr(" yes "), HasSubstr(" no "), Not(HasSubstr(same))));
 }
 
 TEST_F(TrafficTest, WireSaysWhyThereIsNothingToShow) {
