@@ -14,18 +14,22 @@ absl::string_view Replacement(const Edit& edit) {
   return edit.kind == Edit::Kind::kBreakLine ? "\n" : "";
 }
 
-// One edit for each run of control codes.
+// One edit for each run of control codes, and each overstrike.
 std::vector<Edit> FindControlEdits(absl::string_view raw) {
   std::vector<Edit> edits;
-  for (size_t at = 0; (at = FindControlCode(raw, at)) < raw.size();) {
+  for (size_t at = 0, plain = 0; (at = FindControlCode(raw, at)) < raw.size(); plain = at) {
     if (raw[at] == '\n') {
       ++at;
+      continue;
+    }
+    if (const Overstrike lost = OverstrikeAt(raw, plain, at); lost.end != 0) {
+      edits.push_back({lost.begin, at = lost.end});
       continue;
     }
     const size_t begin = at;
     size_t after_return = 0;
     while (at < raw.size() && raw[at] != '\n' && FindControlCode(raw.substr(at, 2), 0) == 0) {
-      if (raw[at] == '\r') after_return = at + 1;
+      if (PartsText(raw, at)) after_return = at + 1;
       at += ControlCodeLength(raw.substr(at));
     }
     const bool is_within_line =

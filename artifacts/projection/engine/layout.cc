@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 
 namespace perch {
 namespace {
 
 constexpr absl::string_view kMarkerStart = "[… ";
 constexpr absl::string_view kMarkerEnd = "]\n";
+constexpr absl::string_view kMoreFiles = "…";
 
 // A gap as `perch cat` takes it, with both ends included.
 struct Range {
@@ -28,12 +30,37 @@ size_t Digits(uint64_t number) {
   return digits;
 }
 
+// The line under a gap's marker that tells of the files in it, such as "[9 files: a.c, b.c, …]".
+std::string FileList(const Material& material, const Cut& from, const Cut& to) {
+  const size_t files = to.files - from.files;
+  if (files == 0) return "";
+  std::string list = absl::StrCat("[", files, material.has_uncounted_files ? "+" : "",
+                                  files == 1 ? " file" : " files");
+  const size_t names = to.names - from.names;
+  // The list ends with the file that the text after it belongs to, or else with an ellipsis.
+  const bool has_last = names > 0 && material.names[to.names - 1].number + 1 == to.files;
+  std::vector<absl::string_view> items;
+  for (size_t i = from.names; i < to.names; ++i) items.push_back(material.names[i].path);
+  if (names > 0 && names < files) items.insert(items.end() - (has_last ? 1 : 0), kMoreFiles);
+  absl::StrAppend(&list, items.empty() ? "" : ": ", absl::StrJoin(items, ", "), kMarkerEnd);
+  return list;
+}
+
+// No less than the size of FileList.
+size_t FileListSize(const Cut& from, const Cut& to) {
+  constexpr absl::string_view kFrame = "[+ files]\n";
+  const size_t files = to.files - from.files;
+  if (files == 0) return 0;
+  return kFrame.size() + Digits(files) + (to.name_bytes - from.name_bytes) +
+         (to.names - from.names < files ? kMoreFiles.size() + FileIndex::kSeparatorBytes : 0);
+}
+
 }  // namespace
 
 Layout::Layout(const Material& material, const std::string& fetch_command)
     : material_(&material), fetch_command_(&fetch_command) {
   gaps_[0] = material.cuts.size() - 1;
-  size_ = fetch_command.size() + 1 + MarkerSize(0, gaps_[0]);
+  size_ = fetch_command.size() + 1 + GapSize(0, gaps_[0]);
 }
 
 int64_t Layout::MarkerSize(size_t from, size_t to) const {
@@ -42,6 +69,11 @@ int64_t Layout::MarkerSize(size_t from, size_t to) const {
   const size_t line_break = material_->cuts[from].starts_line ? 0 : 1;
   return line_break + kMarkerStart.size() + range.flag.size() + Digits(range.first) + 1 +
          Digits(range.last) + kMarkerEnd.size();
+}
+
+int64_t Layout::GapSize(size_t from, size_t to) const {
+  if (from >= to) return 0;
+  return MarkerSize(from, to) + FileListSize(material_->cuts[from], material_->cuts[to]);
 }
 
 bool Layout::IsShown(size_t from, size_t to) const {
@@ -55,7 +87,7 @@ int64_t Layout::CostOfShowing(size_t from, size_t to) const {
     const auto [begin, end] = *gap;
     cost +=
         material_->cuts[std::min(to, end)].text_at - material_->cuts[std::max(from, begin)].text_at;
-    cost += MarkerSize(begin, from) + MarkerSize(to, end) - MarkerSize(begin, end);
+    cost += GapSize(begin, from) + GapSize(to, end) - GapSize(begin, end);
   }
   return cost;
 }
@@ -87,7 +119,8 @@ Excerpt Layout::Render() const {
     absl::StrAppend(&text, kMarkerStart);
     if (at == 0) absl::StrAppend(&text, *fetch_command_, " ");
     const Range range = RangeBetween(cuts[begin], cuts[end]);
-    absl::StrAppend(&text, range.flag, range.first, "-", range.last, kMarkerEnd);
+    absl::StrAppend(&text, range.flag, range.first, "-", range.last, kMarkerEnd,
+                    FileList(*material_, cuts[begin], cuts[end]));
     at = end;
   }
   show(at, cuts.size() - 1);

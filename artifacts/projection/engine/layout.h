@@ -18,6 +18,7 @@ class Layout {
   int64_t size() const { return size_; }
   // The start of each gap, and its end.
   const std::map<size_t, size_t>& gaps() const { return gaps_; }
+  // Without the list of a diff's files.
   int64_t MarkerSize(size_t from, size_t to) const;
   bool IsShown(size_t from, size_t to) const;
 
@@ -30,6 +31,8 @@ class Layout {
   Excerpt Render() const;
 
  private:
+  // All that stands for a gap.
+  int64_t GapSize(size_t from, size_t to) const;
   std::map<size_t, size_t>::const_iterator FirstGapEndingAfter(size_t at) const;
 
   const Material* material_;

@@ -1,9 +1,11 @@
 #include "artifacts/projection/engine/lines.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "artifacts/projection/bytes.h"
 #include "artifacts/projection/engine/control_codes.h"
 #include "base/text.h"
@@ -63,34 +65,120 @@ absl::string_view WithoutTimestamp(absl::string_view text) {
   return text[at] == ' ' ? text.substr(at + 1) : text;
 }
 
-// Sets the text and colours of a line that has control codes, and returns where its line feed is.
-// `colour` carries over from one line to the next.
-size_t ReadCodedLine(absl::string_view raw, std::string& storage, Colour& colour, Line& line) {
-  const size_t start = storage.size();
-  bool returned = false;
-  size_t at = line.begin;
-  while (true) {
-    const size_t code = FindControlCode(raw, at);
-    if (code > at) {
-      if (returned) {
-        storage.resize(start);
-        returned = line.red = line.green = line.yellow = false;
-      }
-      storage.append(raw.data() + at, code - at);
-      line.red |= colour == Colour::kRed;
-      line.green |= colour == Colour::kGreen;
-      line.yellow |= colour == Colour::kYellow;
-    }
-    if (code == raw.size() || raw[code] == '\n') {
-      line.text = absl::string_view(storage).substr(start);
-      return code;
-    }
-    const size_t length = ControlCodeLength(raw.substr(code));
-    returned |= raw[code] == '\r';
-    colour = ColourAfter(raw.substr(code, length), colour);
-    at = code + length;
+// Moves `at` to the next byte of a word. Bars and spinners are drawn with U+2000 to U+2FFF.
+bool SkipToWord(absl::string_view text, size_t& at) {
+  const auto in_word = [](auto c) { return (((c | 0x20) >= 'a') & ((c | 0x20) <= 'z')) | (c < 0); };
+  while ((at = FindByte(text, at, in_word)) < text.size() && text[at] == '\xe2') at += 3;
+  return at < text.size();
+}
+
+// How far `a` and `b` are the same but for their digits, or 0 if either is short.
+size_t AlikeBytes(absl::string_view a, absl::string_view b) {
+  constexpr size_t kBlock = sizeof(ByteBlock);
+  const size_t size = std::min(a.size(), b.size());
+  if (size < kBlock) return 0;
+  for (size_t next = 0; next < size; next += kBlock) {
+    const size_t at = std::min(next, size - kBlock);
+    const ByteBlock one = LoadBlock(a.data() + at);
+    const ByteBlock other = LoadBlock(b.data() + at);
+    const uint64_t differ = BitsOf((one != other) & ~(DigitsIn(one) & DigitsIn(other)));
+    if (differ != 0) return CharacterStart(a, at + std::countr_zero(differ));
+  }
+  return size;
+}
+
+// As in "40%" or "3/9".
+bool HasCounter(absl::string_view text) {
+  return std::ranges::adjacent_find(text, [](char a, char b) {
+           return IsDigit(a) && (b == '%' || b == '/');
+         }) != text.end();
+}
+
+// Whether `next` draws `state` again, as a progress bar does: it starts with the same words or
+// blanks out a counter, or `state` is markup that a CI service hides in this way.
+bool Redraws(absl::string_view state, absl::string_view next) {
+  const bool is_blank = FindByte(next, 0, [](auto c) { return c != ' '; }) == next.size();
+  if (is_blank && HasCounter(state)) return true;
+  for (const absl::string_view markup : {"travis_", "section_start:", "section_end:"}) {
+    if (absl::StartsWith(state, markup)) return true;
+  }
+  for (size_t i = 0, j = 0;; ++i, ++j) {
+    const size_t alike = AlikeBytes(state.substr(i), next.substr(j));
+    i += alike;
+    j += alike;
+    if (!SkipToWord(state, i)) return true;
+    if (!SkipToWord(next, j) || state[i] != next[j]) return false;
   }
 }
+
+// Reads the lines that have control codes. Colour carries over from one line to the next.
+class CodedLineReader {
+ public:
+  CodedLineReader(absl::string_view raw, std::string& storage)
+      : raw_(raw), storage_(storage), has_feeds_(raw.find('\n') < raw.size() - 1) {}
+
+  bool is_coloured() const { return colour_ != Colour::kOther; }
+
+  // Sets the text and colours of the line at `line.begin`, and returns where its last byte is.
+  size_t Read(Line& line) {
+    const size_t start = storage_.size();
+    size_t end = ReadState(line.begin, line);
+    while (end < raw_.size() && raw_[end] != '\n') {
+      if (raw_.substr(end, 2) == "\r\n") return end + 1;
+      if (raw_[end] == '\0' && !line.text.empty()) break;
+      const Colour colour = colour_;
+      Line next{.begin = line.begin};
+      const size_t next_end = ReadState(end + 1, next);
+      if (next.text.empty()) {
+        end = next_end;
+        continue;
+      }
+      // Where nothing else ends a line, a carriage return does, unless a percentage is updated.
+      const bool may_redraw = has_feeds_ || line.text.empty() || absl::StrContains(line.text, '%');
+      if (!may_redraw || !Redraws(line.text, next.text)) {
+        storage_.resize(start + line.text.size());
+        colour_ = colour;
+        break;
+      }
+      storage_.erase(start, line.text.size());
+      line = next;
+      line.text = absl::string_view(storage_).substr(start);
+      end = next_end;
+    }
+    return end;
+  }
+
+ private:
+  // Reads from `at` up to a line feed or a code that parts the text, and returns where that is.
+  size_t ReadState(size_t at, Line& state) {
+    const size_t start = storage_.size();
+    while (true) {
+      const size_t code = FindControlCode(raw_, at);
+      const bool ends = code == raw_.size() || raw_[code] == '\n' ||
+                        (raw_[code] != '\x1b' && PartsText(raw_, code));
+      const Overstrike lost =
+          !ends && raw_[code] == '\b' ? OverstrikeAt(raw_, at, code) : Overstrike{};
+      if (code > at) {
+        storage_.append(raw_.data() + at, (lost.end != 0 ? lost.begin : code) - at);
+        state.red |= colour_ == Colour::kRed;
+        state.green |= colour_ == Colour::kGreen;
+        state.yellow |= colour_ == Colour::kYellow;
+      }
+      if (ends) {
+        state.text = absl::string_view(storage_).substr(start);
+        return code;
+      }
+      const size_t length = ControlCodeLength(raw_.substr(code));
+      colour_ = ColourAfter(raw_.substr(code, length), colour_);
+      at = std::max(code + length, lost.end);
+    }
+  }
+
+  const absl::string_view raw_;
+  std::string& storage_;
+  const bool has_feeds_;
+  Colour colour_ = Colour::kOther;
+};
 
 bool IsBreak(char byte) { return byte == ' ' || byte == ',' || byte == ';' || byte == '\t'; }
 
@@ -101,16 +189,14 @@ void SplitLines(absl::string_view raw, std::string& storage, std::vector<Line>& 
   lines.clear();
   storage.clear();
   storage.reserve(raw.size());  // So that it never moves.
-  Colour colour = Colour::kOther;
+  CodedLineReader coded(raw, storage);
   for (size_t at = 0; at < raw.size() && lines.size() < max_lines;) {
     Line& line = lines.emplace_back();
     line.begin = at;
     size_t end = FindControlCode(raw, at);
     line.text = raw.substr(at, end - at);
     if (end + 1 < raw.size() && raw[end] == '\r' && raw[end + 1] == '\n') ++end;
-    if (colour != Colour::kOther || (end < raw.size() && raw[end] != '\n')) {
-      end = ReadCodedLine(raw, storage, colour, line);
-    }
+    if (coded.is_coloured() || (end < raw.size() && raw[end] != '\n')) end = coded.Read(line);
     if (at == 0) line.text = StripBom(line.text);
     line.body = WithoutTimestamp(line.text);
     line.end = at = std::min(end + 1, raw.size());
@@ -119,8 +205,12 @@ void SplitLines(absl::string_view raw, std::string& storage, std::vector<Line>& 
 
 void FillWindow(absl::string_view rest, std::string& storage, Window& window) {
   if (rest.size() > kWindowBytes) {
-    const auto* feed = static_cast<const char*>(memrchr(rest.data(), '\n', kWindowBytes));
-    rest = feed == nullptr ? Utf8Head(rest, kWindowBytes) : rest.substr(0, feed - rest.data() + 1);
+    const char* last = nullptr;
+    for (const char ending : {'\n', '\r', '\0'}) {
+      last = static_cast<const char*>(memrchr(rest.data(), ending, kWindowBytes));
+      if (last != nullptr) break;
+    }
+    rest = last == nullptr ? Utf8Head(rest, kWindowBytes) : rest.substr(0, last - rest.data() + 1);
   }
   SplitLines(rest, storage, window.lines, kWindowLines);
   window.raw = rest.substr(0, window.lines.empty() ? 0 : window.lines.back().end);
@@ -139,7 +229,7 @@ uint32_t LastStateBegin(absl::string_view raw, const Line& line) {
     drawn |= code > at;
     if (code == raw.size()) break;
     at = code + ControlCodeLength(raw.substr(code));
-    if (raw[code] == '\r') after_return = at;
+    if (raw[code] != '\x1b' && PartsText(raw, code)) after_return = at;
   }
   return begin;
 }

@@ -66,17 +66,44 @@ void OfferPieces(const Window& window, const Line& line, float value, std::vecto
   if (!fills_window || window.is_last()) offer(line.end, size, value * 0.1F);
 }
 
+// Context is picked together with its message. If that is far off or very long, it is picked by
+// itself, at less value per byte than the message has.
+Pick PickContext(const Window& window, const ContextLine& context,
+                 const std::vector<float>& values) {
+  constexpr size_t kNearBytes = 600;
+  constexpr float kMarkerBytes = 24;
+  const Line& line = window.lines[context.line];
+  const Line& message = window.lines[context.message];
+  const float value = values[context.line] * FillerShare(line, values[context.line]);
+  const auto [first, last] = std::minmax(context.line, context.message);
+  size_t between = 0;
+  for (size_t i = first + 1; i < last && between <= kNearBytes; ++i) {
+    between += window.lines[i].text.size() + 1;
+  }
+  if (between <= kNearBytes && message.text.size() <= kNearBytes) {
+    return {LastStateBegin(window.raw, window.lines[first]), window.lines[last].end, value};
+  }
+  const float share = (line.text.size() + kMarkerBytes) /
+                      (std::min(message.text.size(), kNearBytes) + kMarkerBytes);
+  return {LastStateBegin(window.raw, line), line.end,
+          std::min(value, values[context.message] * share / 2)};
+}
+
 }  // namespace
 
 void LogProjector::Choose(const Window& window, std::vector<Pick>& picks) {
   std::vector<float> values = RankLines(window);
-  WeighReports(window, values);
+  const std::vector<ContextLine> contexts = WeighReports(window, values);
+  auto context = contexts.begin();
   const size_t fair_bytes = FairLineBytes(window.budget);
   for (size_t i = 0; i < window.lines.size(); ++i) {
     const Line& line = window.lines[i];
     if (line.body.empty()) continue;
     const uint32_t begin = LastStateBegin(window.raw, line);
-    if (line.text.size() <= fair_bytes) {
+    while (context != contexts.end() && context->line < i) ++context;
+    if (context != contexts.end() && context->line == i && line.text.size() <= fair_bytes) {
+      picks.push_back(PickContext(window, *context, values));
+    } else if (line.text.size() <= fair_bytes) {
       picks.emplace_back() = {begin, line.end, values[i] * FillerShare(line, values[i])};
     } else {
       OfferPieces(window, {.begin = begin, .end = line.end}, values[i], picks);

@@ -6,7 +6,8 @@
 
 namespace perch {
 
-// For logs, and whatever is in no known format. Its picks are in order, and each is in one line.
+// For logs, and whatever is in no known format. Its picks are nearly in order. Each is in one line,
+// or is a diagnostic's message with its context.
 class LogProjector final : public Projector {
  public:
   absl::string_view format() const override { return "log"; }

@@ -67,11 +67,20 @@ size_t ContextEnd(absl::string_view raw, size_t at) {
   return at + (feed == kNotFound ? margin.size() : feed + 1);
 }
 
-// Adds the starts of the lines in `span` of `raw`, and steps through the long ones.
-void AddSteps(absl::string_view raw, Span span, size_t fair_bytes, std::vector<size_t>& places) {
+// Adds the starts of the lines in `span` of `raw`, as they are shown, and steps through the long
+// ones.
+void AddSteps(absl::string_view raw, const std::vector<Edit>& edits, Span span, size_t fair_bytes,
+              std::vector<size_t>& places) {
   size_t last = 0;
+  size_t after_feed = 0;
+  auto edit = edits.begin();
   for (size_t begin = 0; begin < span.end;) {
-    const size_t end = std::min(raw.find('\n', begin), raw.size() - 1) + 1;
+    if (after_feed <= begin) after_feed = std::min(raw.find('\n', begin), raw.size() - 1) + 1;
+    while (edit != edits.end() && (edit->end <= begin || edit->kind != Edit::Kind::kBreakLine)) {
+      ++edit;
+    }
+    const bool is_broken = edit != edits.end() && edit->end < after_feed;
+    const size_t end = is_broken ? edit->end : after_feed;
     // The first and last lines may go on beyond `raw`.
     const bool may_go_on = begin == 0 || end == raw.size();
     if (end - begin > (may_go_on ? std::min(fair_bytes, kLineContextBytes) : fair_bytes)) {
@@ -81,7 +90,8 @@ void AddSteps(absl::string_view raw, Span span, size_t fair_bytes, std::vector<s
         places.push_back(at = PieceAround(raw, line, at, 0, kLongLineStep).end);
       }
     }
-    const bool is_line_start = raw[end - 1] == '\n' && end >= span.begin && end <= span.end;
+    const bool is_line_start =
+        (is_broken || raw[end - 1] == '\n') && end >= span.begin && end <= span.end;
     if (is_line_start && end - last >= kLeastStep) places.push_back(last = end);
     begin = end;
   }
@@ -97,6 +107,25 @@ void AvoidEdits(const std::vector<Edit>& edits, std::vector<size_t>& places) {
   }
   std::ranges::sort(places);
   places.erase(std::unique(places.begin(), places.end()), places.end());
+}
+
+bool IsProgress(absl::string_view piece) {
+  return (piece.back() == '\r' || piece.back() == '\b') && Holds(piece, "%");
+}
+
+void CountFiles(const FileIndex& files, Material& material) {
+  material.names = files.ChooseNames();
+  material.has_uncounted_files = files.is_partial();
+  uint32_t names = 0;
+  uint32_t bytes = 0;
+  for (Cut& cut : material.cuts) {
+    for (; names < material.names.size() && material.names[names].offset < cut.offset; ++names) {
+      bytes += material.names[names].path.size() + FileIndex::kSeparatorBytes;
+    }
+    cut.files = files.CountBefore(cut.offset);
+    cut.names = names;
+    cut.name_bytes = bytes;
+  }
 }
 
 class Loader {
@@ -124,7 +153,7 @@ class Loader {
          bound != bounds_.end() && *bound <= span.end; ++bound) {
       places.push_back(*bound - offset);
     }
-    AddSteps(raw, {span.begin - offset, span.end - offset}, fair_bytes_, places);
+    AddSteps(raw, edits, {span.begin - offset, span.end - offset}, fair_bytes_, places);
     AvoidEdits(edits, places);
 
     std::vector<Cut>& cuts = material.cuts;
@@ -137,6 +166,7 @@ class Loader {
       if (previous != kNotFound) {
         cuts.back().is_loaded = true;
         cuts.back().is_masked = AppendEdited(raw, edits, previous, place, material.text);
+        cuts.back().is_progress = IsProgress(raw.substr(previous, place - previous));
       }
       cuts.push_back(CutAt(offset + place));
       cuts.back().text_at = material.text.size();
@@ -200,8 +230,12 @@ absl::StatusOr<Material> LoadMaterial(Content& text, const Survey& survey, size_
   for (const Span& span : Neighbourhoods(survey, text.size(), budget)) {
     PERCH_RETURN_IF_ERROR(loader.Load(span, material));
   }
+  CountFiles(survey.files, material);
   const std::vector<Cut>& cuts = material.cuts;
   for (const Candidate& candidate : survey.candidates) {
+    // A gap's list names a file in fewer bytes than its own line does.
+    if (std::ranges::binary_search(material.names, candidate.end - 1, {}, &FileIndex::Name::offset))
+      continue;
     const auto from = std::ranges::upper_bound(cuts, candidate.begin, {}, &Cut::offset) - 1;
     const auto to = std::ranges::lower_bound(cuts, candidate.end, {}, &Cut::offset);
     if (from >= to || to->text_at - from->text_at > budget) continue;

@@ -22,6 +22,13 @@ struct Cut {
   bool is_loaded = false;
   // They hold a mask.
   bool is_masked = false;
+  // They are a progress bar's update.
+  bool is_progress = false;
+  // How many files of a diff are named before it, and how many of those are in `Material::names`.
+  uint32_t files = 0;
+  uint32_t names = 0;
+  // What listing those takes.
+  uint32_t name_bytes = 0;
 };
 
 // A candidate that lies between two cuts, with everything between them loaded.
@@ -38,6 +45,10 @@ struct Material {
   std::vector<Choice> choices;
   // What was loaded, cleaned and masked.
   std::string text;
+  // The files of a diff that a gap lists if it hides them, in order.
+  std::vector<FileIndex::Name> names;
+  // A gap may hide more files than are counted.
+  bool has_uncounted_files = false;
 };
 
 // Reads the candidates and their neighbourhoods from a text that is not empty.

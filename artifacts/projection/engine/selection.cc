@@ -154,6 +154,7 @@ void FillSmallGaps(const Material& material, Layout& layout) {
 }
 
 // Narrows every gap from both ends in turn, starting at the ends of the text if nothing is shown.
+// It stops at a progress bar.
 void ShowNeighbours(const Material& material, int64_t budget, Layout& layout) {
   struct Edge {
     // The step starts at this cut.
@@ -169,6 +170,7 @@ void ShowNeighbours(const Material& material, int64_t budget, Layout& layout) {
   for (; !edges.empty(); edges.pop_front()) {
     const auto [from, direction] = edges.front();
     if (from >= cuts.size() || !cuts[from].is_loaded || layout.IsShown(from, from + 1)) continue;
+    if (cuts[from].is_progress) continue;
     // A line is cut only if there is room for a useful part of it.
     constexpr int64_t kUsefulBytes = 256;
     const bool cuts_line = cuts[direction > 0 ? from : from + 1].starts_line &&

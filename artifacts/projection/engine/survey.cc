@@ -22,7 +22,7 @@ void CountLines(const Window& window, Survey& survey) {
       survey.milestones.emplace_back(survey.lines);
     }
     const bool has_feed = window.raw[line.end - 1] == '\n';
-    survey.lines += has_feed || window.is_last() ? 1 : 0;
+    survey.lines += has_feed || window.offset + line.end == window.text_size ? 1 : 0;
     survey.visible_bytes += line.text.size() + (has_feed ? 1 : 0);
   }
 }
@@ -51,6 +51,16 @@ void OfferPicks(const Window& window, const std::vector<Pick>& picks, Pool& pool
   }
 }
 
+// Offers a pick of several whole lines, from `line` on. Those of one length that end alike are
+// repeats.
+void OfferLines(const Window& window, const Pick& pick, const Line* line, Pool& pool) {
+  const Line* last = line;
+  size_t size = line->text.size() + 1;
+  while (last->end < pick.end) size += (++last)->text.size() + 1;
+  if (pick.end - pick.begin > 2 * window.budget + 512 || !pool.Wants(pick.value, size)) return;
+  Offer(window, pick, size, Identity(last->body) + 2 * (last - line), pool);
+}
+
 // Offers the log projector's picks with the size and identity of what they show.
 void OfferLogPicks(const Window& window, const std::vector<Pick>& picks, Pool& pool) {
   const size_t fair_bytes = FairLineBytes(window.budget);
@@ -58,6 +68,11 @@ void OfferLogPicks(const Window& window, const std::vector<Pick>& picks, Pool& p
   for (const Pick& pick : picks) {
     if (pick.begin >= pick.end) continue;
     while (line->end <= pick.begin) ++line;
+    while (line->begin > pick.begin) --line;
+    if (pick.end > line->end) {
+      OfferLines(window, pick, &*line, pool);
+      continue;
+    }
     const absl::string_view raw = window.raw.substr(pick.begin, pick.end - pick.begin);
     const bool is_whole = line->text.size() <= fair_bytes;
     const size_t size = is_whole ? line->text.size() + 1 : raw.size();
@@ -70,7 +85,8 @@ void OfferLogPicks(const Window& window, const std::vector<Pick>& picks, Pool& p
 absl::StatusOr<uint64_t> BoundaryAfter(Content& text, uint64_t offset) {
   PERCH_ASSIGN_OR_RETURN(const std::string bytes,
                          ReadSpan(text, {offset, offset + kBoundaryBytes}));
-  const size_t feed = bytes.find('\n');
+  size_t feed = bytes.find('\n');
+  if (feed == std::string::npos) feed = bytes.find_first_of("\r\0", 0, 2);
   return offset + (feed != std::string::npos ? feed + 1 : CharacterStart(bytes, 3));
 }
 
@@ -78,6 +94,7 @@ class Surveyor {
  public:
   Surveyor(Content& text, const ExcerptRequest& request)
       : text_(text),
+        survey_{.files = FileIndex(request.budget - MinExcerptBytes(request.fetch_command))},
         pool_(request.budget),
         query_(request.query),
         window_{.text_size = text.size(), .failed = request.failed, .budget = request.budget} {}
@@ -85,6 +102,7 @@ class Surveyor {
   // Spans come in order.
   absl::Status Scan(Span span) {
     if (span.begin > 0) {
+      survey_.files.MarkPartial();
       survey_.visible_bytes += span.begin - window_.offset;
       survey_.milestones.resize((span.begin - 1) / kMilestoneBytes + 1);
       PERCH_ASSIGN_OR_RETURN(survey_.lines, text_.LineFeedsBefore(span.begin));
@@ -115,7 +133,7 @@ class Surveyor {
  private:
   void ReadWindow() {
     CountLines(window_, survey_);
-    if (window_.is_first()) format_ = RecogniseFormat(window_);
+    if (window_.is_first()) format_ = RecogniseFormat(window_, survey_.files);
     picks_.clear();
     if (format_ != nullptr) {
       format_->Choose(window_, picks_);

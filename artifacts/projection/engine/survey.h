@@ -8,6 +8,7 @@
 
 #include "artifacts/projection/engine/pool.h"
 #include "artifacts/projection/excerpt.h"
+#include "artifacts/projection/formats/file_index.h"
 
 namespace perch {
 
@@ -21,6 +22,7 @@ struct Survey {
   uint64_t lines = 0;
   // The size of the text, less the control codes and redrawn states that were seen.
   uint64_t visible_bytes = 0;
+  FileIndex files;
 };
 
 absl::StatusOr<Survey> SurveyText(Content& text, const ExcerptRequest& request);

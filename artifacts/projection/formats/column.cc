@@ -52,8 +52,9 @@ float ParseQuantity(absl::string_view text) {
   return static_cast<float>(negative ? -size : size);
 }
 
-void Column::Add(uint64_t value) {
+void Column::Add(uint64_t value, ValueType type) {
   ++count_;
+  ++types_[static_cast<size_t>(type)].count;
   if (!is_open()) ++tallies_[value].count;
 }
 
@@ -75,6 +76,14 @@ void Column::Settle() {
   for (const auto& [value, tally] : tallies_) {
     if (IsRare(tally.count)) ++rare_values_;
     has_news_ |= !is_open() && tally.weighed < std::min(tally.count, kMaxRepeats);
+  }
+  odd_types_ = 0;
+  for (size_t type = 0; type < types_.size(); ++type) {
+    if (IsRare(types_[type].count) && types_[type].weighed < kMaxRepeats) odd_types_ |= 1 << type;
+  }
+  // Untyped text, such as a hash, can be all digits by chance.
+  if (!IsRare(types_[static_cast<size_t>(ValueType::kUntyped)].count)) {
+    odd_types_ &= ~(1 << static_cast<int>(ValueType::kNumber));
   }
   if (numbers_ < kMinNumbers) return;
   std::vector<float> sorted = samples_;
@@ -102,6 +111,12 @@ float Column::WeighValue(uint64_t value, absl::string_view text) {
     weight += 0.7F * Fading(earlier, 3) * Fading(tally.count, 30);
   }
   return weight;
+}
+
+float Column::WeighType(ValueType type) {
+  if (!IsOdd(type)) return 0;
+  Tally& tally = types_[static_cast<size_t>(type)];
+  return 0.8F * Fading(tally.weighed++, 1) * Fading(tally.count - 1, 30);
 }
 
 float Column::WeighNumber(float number) {

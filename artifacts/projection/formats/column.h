@@ -1,6 +1,7 @@
 // The values that one field takes across records, and which of them are outliers.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -13,12 +14,15 @@ namespace perch::formats {
 // other text: returning an optional takes longer than the parsing.
 float ParseQuantity(absl::string_view text);
 
+// kUntyped is what is not a number, in a format whose values have no types.
+enum class ValueType : uint8_t { kUntyped, kNull, kBoolean, kNumber, kString, kObject, kList };
+
 // Call Add for a batch of values, then Settle, then the Weigh functions, in the same order. They
 // answer from 0, for the usual, to about 1. Memory is bounded.
 class Column {
  public:
   // Counts a value, by its fingerprint.
-  void Add(uint64_t value);
+  void Add(uint64_t value, ValueType type);
   void AddNumber(float number);
   void Settle();
 
@@ -26,10 +30,13 @@ class Column {
   float WeighValue(uint64_t value, absl::string_view text);
   // How far outside the usual range a number is.
   float WeighNumber(float number);
+  // How surprising it is that the field has a value of this type.
+  float WeighType(ValueType type);
 
-  // A quick test that neither of those would give a value any weight.
-  bool IsUsual(bool is_number, float number) const {
-    return !has_news_ && (is_number ? number >= low_ && number <= high_ : !is_numeric());
+  // A quick test that none of those would give a value any weight.
+  bool IsUsual(ValueType type, bool is_number, float number) const {
+    return !has_news_ && !IsOdd(type) &&
+           (is_number ? number >= low_ && number <= high_ : !is_numeric());
   }
 
   uint64_t count() const { return count_; }
@@ -48,6 +55,7 @@ class Column {
     uint32_t weighed = 0;
   };
 
+  bool IsOdd(ValueType type) const { return (odd_types_ >> static_cast<int>(type) & 1) != 0; }
   bool IsRare(uint64_t count) const { return count * 40 <= count_ || (count == 1 && count_ >= 12); }
 
   uint64_t count_ = 0;
@@ -56,6 +64,9 @@ class Column {
   size_t rare_values_ = 0;
   // The batch has a value that may be worth something.
   bool has_news_ = false;
+  // A bit for each type that is rare.
+  uint8_t odd_types_ = 0;
+  std::array<Tally, static_cast<size_t>(ValueType::kList) + 1> types_;
 
   uint64_t numbers_ = 0;
   // Every `stride_`th number.

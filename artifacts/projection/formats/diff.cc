@@ -1,9 +1,12 @@
-// Unified diffs, alone or in "git show" and "git log -p": the name of every file, then hand-written
-// changes before generated ones.
+// Unified diffs, alone or in "git show" and "git log -p": hand-written changes before generated
+// ones, and the name of every file.
 
 #include <cmath>
+#include <utility>
 
+#include "absl/strings/strip.h"
 #include "artifacts/projection/formats/code.h"
+#include "artifacts/projection/formats/file_index.h"
 #include "artifacts/projection/formats/lines.h"
 #include "artifacts/projection/formats/novelty.h"
 #include "artifacts/projection/formats/projectors.h"
@@ -31,15 +34,30 @@ bool IsCommitHeader(absl::string_view line) {
                        {"commit ", "Author:", "Date:", "Merge:", "From ", "From:", "Subject:"});
 }
 
+// The path in a "+++", "---", "diff" or "Only in" line.
+absl::string_view PathIn(absl::string_view line) {
+  if (absl::ConsumePrefix(&line, "Only in ")) return line;
+  if (absl::StartsWith(line, "diff ")) {
+    const size_t second = line.rfind(" b/");
+    return second != line.npos ? line.substr(second + 3) : line.substr(line.rfind(' ') + 1);
+  }
+  line = line.substr(4, line.find('\t', 4) - 4);
+  return StartsWithAny(line, {"a/", "b/"}) ? line.substr(2) : line;
+}
+
 class DiffProjector final : public Projector {
  public:
+  // With an index, gaps name their files. Without one, only the diff's own lines can.
+  explicit DiffProjector(FileIndex* index) : index_(index) {}
+
   absl::string_view format() const override { return "diff"; }
 
   void Choose(const Window& window, std::vector<Pick>& picks) override {
     files_ = {{.is_generated = !files_.empty() && files_.back().is_generated}};
     runs_.clear();
     values_.assign(window.lines.size(), 0);
-    Read(window);
+    Read(window, picks);
+    after_old_name_ = absl::StartsWith(window.lines.back().text, "--- ");
     const std::vector<Novelty::Verdict> verdicts = novelty_.Judge();
     const Novelty::Verdict* verdict = verdicts.data();
     for (const Run& run : runs_) {
@@ -50,7 +68,14 @@ class DiffProjector final : public Projector {
       if (file.name == kNone) continue;
       // No change is shown without its file's name, nor a name without its commit.
       float& value = values_[file.name];
-      value = file.is_generated ? 0.5F : 1 - 0.5F * Fading(file.changes, 20);
+      if (index_ != nullptr) {
+        const Line& line = window.lines[file.name];
+        // An earlier window has counted the first file.
+        if (&file != files_.data())
+          index_->Add(window.offset + line.end - 1, PathIn(line.text), file.is_generated);
+      } else {
+        value = file.is_generated ? 0.5F : 1 - 0.5F * Fading(file.changes, 20);
+      }
       RaiseLabel(window, file.name, file.density * Cost(0), 0, values_);
       RaiseLabel(window, file.commit, value, window.lines[file.name].text.size(), values_);
     }
@@ -76,31 +101,33 @@ class DiffProjector final : public Projector {
     size_t hunk;
   };
 
-  void Read(const Window& window) {
+  void Read(const Window& window, std::vector<Pick>& picks) {
     size_t hunk = kNone;
     size_t commit = kNone;
-    bool named = true;
     for (size_t i = 0; i < window.lines.size(); ++i) {
       const absl::string_view line = TextOf(window, i);
       if (line.empty()) continue;
       if (absl::StartsWith(line, "--- ") && i + 1 < window.lines.size() &&
           absl::StartsWith(window.lines[i + 1].text, "+++ ")) {
-        if (named) files_.push_back({.commit = commit});
+        if (named_) files_.push_back({.commit = commit});
         Name(window, absl::StartsWith(window.lines[i + 1].text, "+++ /dev/null") ? i : i + 1);
-        named = true;
+        named_ = true;
         ++i;
+      } else if (i == 0 && after_old_name_ && absl::StartsWith(line, "+++ ")) {
+        if (std::exchange(named_, true)) files_.emplace_back();
+        Name(window, i);
       } else if (in_hunk_ && IsChange(line)) {
         AddChange(i, hunk, line.substr(1));
       } else if (in_hunk_ && (line[0] == ' ' || line[0] == '\\')) {
         continue;
       } else if (absl::StartsWith(line, "@@")) {
         hunk = i;
-        in_hunk_ = named = true;
+        in_hunk_ = named_ = true;
       } else if (StartsWithAny(line, {"diff ", "Only in "})) {
         files_.push_back({.commit = commit});
         Name(window, i);
         in_hunk_ = false;
-        named = line[0] != 'd';
+        named_ = line[0] != 'd';
       } else if (StartsWithAny(line, {"commit ", "From "})) {
         commit = i;
         values_[i] = 0.7F;
@@ -108,7 +135,10 @@ class DiffProjector final : public Projector {
         message_lines_ = 0;
       } else if (StartsWithAny(
                      line, {"new file", "deleted file", "rename from", "old mode", "new mode"})) {
-        values_[i] = 0.1F;
+        // It means nothing without the line that names its file.
+        const size_t first = std::min(files_.back().name, i);
+        const float value = line[0] == 'n' ? 0.2F * Fading(additions_++, 2) : 0.4F;
+        PickBytes(window, window.lines[first].begin, window.lines[i].end, value, picks);
       } else if (absl::StartsWith(line, "Subject:") ||
                  (absl::StartsWith(line, "    ") && message_lines_++ == 0)) {
         values_[i] = 1;
@@ -162,7 +192,11 @@ class DiffProjector final : public Projector {
       best = std::max(best, values_[i]);
       file.density = std::max(file.density, values_[i] / Cost(text.size() / 2));
     }
-    if (run.hunk != kNone) values_[run.hunk] = std::max(values_[run.hunk], best / 2);
+    if (run.hunk != kNone) {
+      // A heading with only line numbers says little by itself.
+      const float share = absl::EndsWith(window.lines[run.hunk].text, "@@") ? 0.15F : 0.5F;
+      values_[run.hunk] = std::max(values_[run.hunk], best * share);
+    }
     const size_t begin = window.lines[run.begin].begin;
     const size_t end = window.lines[run.end - 1].end;
     if (run.end - run.begin <= kShortRunLines &&
@@ -172,9 +206,15 @@ class DiffProjector final : public Projector {
     }
   }
 
+  FileIndex* const index_;
   Novelty novelty_;
   bool in_hunk_ = false;
+  // False from a "diff" line until its file's "+++" line or first hunk.
+  bool named_ = true;
+  // The last window ended in what may be a file's "---" line.
+  bool after_old_name_ = false;
   size_t message_lines_ = 0;
+  size_t additions_ = 0;
   size_t marks_ = 0;
   size_t strays_ = 0;
 
@@ -201,7 +241,7 @@ std::unique_ptr<Projector> RecogniseDiff(const Specimen& specimen) {
   const size_t allowed = specimen.lines.size() / (absl::StartsWith(first, "From ") ? 3 : 100);
   if (others > allowed || !ContainsAny(specimen.window.raw, {"@@ -", "diff --git "}))
     return nullptr;
-  return std::make_unique<DiffProjector>();
+  return std::make_unique<DiffProjector>(specimen.files);
 }
 
 }  // namespace perch::formats

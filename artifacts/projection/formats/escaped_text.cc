@@ -88,7 +88,7 @@ void ProjectEscapedText(const Window& window, absl::string_view escaped, float w
   std::unique_ptr<Projector> projector;
   for (; inner.offset < inner.text_size; inner.offset += inner.raw.size()) {
     FillWindow(absl::string_view(unescaped.text).substr(inner.offset), storage, inner);
-    if (inner.is_first()) projector = RecogniseAny(inner, nesting);
+    if (inner.is_first()) projector = RecogniseAny(inner, nesting, /*files=*/nullptr);
     if (projector == nullptr) projector = std::make_unique<LogProjector>();
     std::vector<Pick> inner_picks;
     projector->Choose(inner, inner_picks);

@@ -6,8 +6,9 @@
 namespace perch {
 namespace formats {
 
-std::unique_ptr<Projector> RecogniseAny(const Window& first, int nesting) {
-  Specimen specimen{.window = first, .lines = SampleLines(first), .nesting = nesting};
+std::unique_ptr<Projector> RecogniseAny(const Window& first, int nesting, FileIndex* files) {
+  Specimen specimen{
+      .window = first, .lines = SampleLines(first), .nesting = nesting, .files = files};
   if (specimen.lines.empty()) return nullptr;
   specimen.looks_like_log = LooksLikeLog(specimen.lines);
   // The formats with the surest signs come first.
@@ -21,8 +22,8 @@ std::unique_ptr<Projector> RecogniseAny(const Window& first, int nesting) {
 
 }  // namespace formats
 
-std::unique_ptr<Projector> RecogniseFormat(const Window& first) {
-  return formats::RecogniseAny(first, /*nesting=*/0);
+std::unique_ptr<Projector> RecogniseFormat(const Window& first, FileIndex& files) {
+  return formats::RecogniseAny(first, /*nesting=*/0, &files);
 }
 
 }  // namespace perch

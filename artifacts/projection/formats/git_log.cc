@@ -57,10 +57,28 @@ class GitLogProjector final : public Projector {
       if (subject != i) RaiseLabel(window, subject, values[i], bytes, values);
       RaiseLabel(window, commit, values[i] * 0.85F, bytes, values);
     }
+    if (!one_line_) PickHeadings(window, roles, values, picks);
     PickLines(window, values, picks);
   }
 
  private:
+  // Makes one pick of each commit's lines up to its subject, at the subject's value per byte.
+  static void PickHeadings(const Window& window, const std::vector<Role>& roles,
+                           std::vector<float>& values, std::vector<Pick>& picks) {
+    size_t commit = roles.size();
+    for (size_t i = 0; i < roles.size(); ++i) {
+      if (roles[i] == kCommit) commit = i;
+      if (roles[i] != kSubject || commit > i) continue;
+      const size_t begin = window.lines[commit].begin;
+      const size_t end = window.lines[i].end;
+      if (end - begin > window.budget / 2) continue;
+      const float value = values[i] * Cost(end - begin) / Cost(window.lines[i].text.size());
+      std::fill(values.begin() + commit, values.begin() + i + 1, 0);
+      PickBytes(window, begin, end, value, picks);
+      commit = roles.size();
+    }
+  }
+
   Role RoleOf(absl::string_view line) {
     if (one_line_) return IsOneLineCommit(line) ? kSubject : kOther;
     if (IsCommitLine(line)) {

@@ -22,6 +22,14 @@ constexpr size_t kMaxLongValues = 16;
 // A program may print a few warnings before its JSON.
 constexpr size_t kMaxLeadingLines = 5;
 
+// Of a string or a literal.
+ValueType TypeOf(const JsonToken& token) {
+  if (token.type == Type::kString) return ValueType::kString;
+  const char first = token.text[0];
+  if (first <= '9') return ValueType::kNumber;
+  return first == 't' || first == 'f' ? ValueType::kBoolean : ValueType::kNull;
+}
+
 class JsonProjector final : public Projector {
  public:
   JsonProjector(absl::string_view format, int nesting) : format_(format), nesting_(nesting) {}
@@ -91,7 +99,7 @@ class JsonProjector final : public Projector {
         }
         break;
       default:
-        records_.Add(*key_, token.text, begin, token.end);
+        records_.Add(*key_, token.text, begin, token.end, TypeOf(token));
     }
     key_ = &kNoKey;
   }

@@ -7,6 +7,10 @@
 
 #include "artifacts/projection/window.h"
 
+namespace perch {
+class FileIndex;
+}  // namespace perch
+
 namespace perch::formats {
 
 struct Specimen {
@@ -16,6 +20,8 @@ struct Specimen {
   bool looks_like_log = false;
   // How many strings of JSON the text is inside.
   int nesting = 0;
+  // Null inside a string.
+  FileIndex* files = nullptr;
 };
 
 std::unique_ptr<Projector> RecogniseJson(const Specimen& specimen);
@@ -29,6 +35,6 @@ std::unique_ptr<Projector> RecogniseSource(const Specimen& specimen);
 std::unique_ptr<Projector> RecogniseProse(const Specimen& specimen);
 
 // The first of those that answers.
-std::unique_ptr<Projector> RecogniseAny(const Window& first, int nesting);
+std::unique_ptr<Projector> RecogniseAny(const Window& first, int nesting, FileIndex* files);
 
 }  // namespace perch::formats

@@ -72,7 +72,8 @@ void Records::Open(Kind kind, const Key& key, size_t begin, size_t head_end) {
     ++too_deep_;
     return;
   }
-  Append(kind, key, begin, head_end);
+  Append(kind, key, begin, head_end).type =
+      kind == Kind::kList ? ValueType::kList : ValueType::kObject;
   open_.push_back(nodes_.size() - 1);
 }
 
@@ -85,8 +86,11 @@ void Records::Close(size_t end) {
   }
 }
 
-void Records::Add(const Key& key, absl::string_view text, size_t begin, size_t end) {
-  Append(Kind::kValue, key, begin, end).text = text;
+void Records::Add(const Key& key, absl::string_view text, size_t begin, size_t end,
+                  ValueType type) {
+  Node& node = Append(Kind::kValue, key, begin, end);
+  node.text = text;
+  node.type = type;
 }
 
 std::vector<Records::LongValue> Records::Finish() {
@@ -167,10 +171,11 @@ void Records::Count() {
       if (const float number = ParseQuantity(node.text); !std::isnan(number)) {
         node.is_number = true;
         node.number = number;
+        if (node.type == ValueType::kUntyped) node.type = ValueType::kNumber;
         column.AddNumber(number);
       }
     }
-    column.Add(node.fingerprint);
+    column.Add(node.fingerprint, node.type);
   }
   rare_paths_ = 0;
   // A path comes after its parent.
@@ -191,10 +196,13 @@ float Records::WeighOutlier(const Node& node, const Novelty::Verdict& verdict) {
   Path& path = paths_[node.path];
   Column& column = path.column;
   float weight = column.WeighValue(node.fingerprint, node.text);
+  const float odd_type = node.path == kOverflowPath ? 0 : column.WeighType(node.type);
   if (node.kind != Kind::kValue) {
     // What is odd about its size shows only in the whole of it.
-    return node.end > node.head_end && node.end - node.begin <= kShortBytes ? weight * 0.3F : 0;
+    const bool is_short = node.end > node.head_end && node.end - node.begin <= kShortBytes;
+    return std::max(odd_type, is_short ? weight * 0.3F : 0);
   }
+  weight = std::max(weight, odd_type);
   if (node.is_number) {
     if (!node.key.identifies) weight = std::max(weight, column.WeighNumber(node.number));
   } else if (column.is_numeric() && column.is_varied()) {
@@ -256,8 +264,9 @@ std::vector<Records::Finding> Records::Weigh() {
     Path& path = paths_[node.path];
     const Novelty::Verdict verdict = IsFreeText(node) ? *next_verdict++ : Novelty::Verdict{};
     // Most of a large text leaves here.
-    if (path.weighed >= kSampledRecords && path.column.IsUsual(node.is_number, node.number) &&
-        verdict.standout == 0 && !verdict.alarming)
+    if (path.weighed >= kSampledRecords &&
+        path.column.IsUsual(node.type, node.is_number, node.number) && verdict.standout == 0 &&
+        !verdict.alarming)
       continue;
     const float outlier = WeighOutlier(node, verdict);
     const float shape = WeighShape(node);

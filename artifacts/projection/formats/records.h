@@ -44,7 +44,8 @@ class Records {
   void Open(Kind kind, const Key& key, size_t begin, size_t head_end);
   void Close(size_t end);
   // `text` must last until Finish.
-  void Add(const Key& key, absl::string_view text, size_t begin, size_t end);
+  void Add(const Key& key, absl::string_view text, size_t begin, size_t end,
+           ValueType type = ValueType::kUntyped);
   std::vector<LongValue> Finish();
 
   // How many containers are open.
@@ -64,6 +65,7 @@ class Records {
     uint32_t object_members = 0;
     Key key;
     Kind kind = Kind::kValue;
+    ValueType type = ValueType::kUntyped;
     // It was opened in an earlier batch, which has counted it.
     bool carried = false;
 

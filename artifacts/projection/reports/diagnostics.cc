@@ -1,4 +1,6 @@
 // Compilers' and linters' diagnostics.
+#include <utility>
+
 #include "absl/strings/match.h"
 #include "artifacts/projection/reports/readers.h"
 #include "artifacts/projection/reports/syntax.h"
@@ -8,6 +10,7 @@ namespace {
 
 constexpr size_t kMaxSnippetRows = 24;
 constexpr size_t kMaxBacktraceRows = 80;
+constexpr float kFirstErrorWeight = 4;
 
 // Whether `text` starts with `word`, in any case, as a label.
 bool HasLabel(absl::string_view text, absl::string_view word) {
@@ -77,7 +80,7 @@ size_t AddSnippet(Sheet& sheet, size_t row, size_t indent) {
                (Starts(at.text, "|") && Has(at.text, "^"))) {
       weight = 0.7f;
     }
-    sheet.Add(row, weight);
+    sheet.AddContext(row, weight);
   }
   return row;
 }
@@ -98,8 +101,8 @@ void AddInstantiationSite(Sheet& sheet, size_t error) {
       if (!before) break;
     }
     if (site == error) continue;
-    sheet.Add(site, 1);
-    if (!ParseLocated(sheet.text(site + 1))) sheet.Add(site + 1, 0.25f);
+    sheet.AddContext(site, 1);
+    if (!ParseLocated(sheet.text(site + 1))) sheet.AddContext(site + 1, 0.25f);
     return;
   }
 }
@@ -117,6 +120,12 @@ class DiagnosticReader {
   }
 
  private:
+  // Later errors often follow from the first.
+  void Open(Kind kind, size_t row, absl::string_view message) {
+    const bool is_first = kind == Kind::kError && !std::exchange(has_error_, true);
+    sheet_.Open(kind, row, FamilyOfDiagnostic(message), is_first ? kFirstErrorWeight : 1);
+  }
+
   // These return the row after what they read, or `row` if it is not theirs.
   size_t ReadAt(size_t row) {
     absl::string_view text = sheet_.text(row);
@@ -148,9 +157,9 @@ class DiagnosticReader {
       // Go's compiler labels nothing, and reports only errors.
       kind = Ends(located.path, ".go") ? Kind::kError : Kind::kWarning;
     }
-    sheet_.Open(*kind, row, FamilyOfDiagnostic(message));
+    Open(*kind, row, message);
     if (*kind == Kind::kError && IsLibraryCode(located.path)) AddInstantiationSite(sheet_, row);
-    if (Has(sheet_.text(row - 1), ": In ")) sheet_.Add(row - 1, 0.1f);
+    if (Has(sheet_.text(row - 1), ": In ")) sheet_.AddContext(row - 1, 0.1f);
     notes_ = 0;
     return end_ = AddSnippet(sheet_, row + 1, sheet_[row].indent);
   }
@@ -158,7 +167,8 @@ class DiagnosticReader {
   // The first notes explain a diagnostic. The rest list candidates.
   size_t ReadNote(size_t row, const Located& located) {
     const bool explains = row == end_ && notes_++ < 2 && !IsLibraryCode(located.path);
-    sheet_.Add(row, explains ? 0.3f : 0);
+    sheet_.Dismiss(row);
+    if (explains) sheet_.AddContext(row, 0.3f);
     size_t next = row + 1;
     if (IsUnderline(sheet_.text(next + 1))) sheet_.Dismiss(next++);
     for (; IsGutter(sheet_.text(next)) || IsUnderline(sheet_.text(next)); ++next) {
@@ -190,8 +200,8 @@ class DiagnosticReader {
   size_t ReadArrowed(size_t row) {
     const absl::string_view message = sheet_.text(row);
     const Kind unlabelled = Starts(message, "invalid-syntax") ? Kind::kError : Kind::kWarning;
-    sheet_.Open(LabelledKind(message).value_or(unlabelled), row, FamilyOfDiagnostic(message));
-    sheet_.Add(row + 1, 0.9f);
+    Open(LabelledKind(message).value_or(unlabelled), row, message);
+    sheet_.AddContext(row + 1, 0.9f);
     sheet_.Distinguish(row + 1);
     return AddSnippet(sheet_, row + 2, sheet_[row].indent);
   }
@@ -237,6 +247,7 @@ class DiagnosticReader {
   // The row after the last diagnostic and its notes, and how many notes it has.
   size_t end_ = absl::string_view::npos;
   int notes_ = 0;
+  bool has_error_ = false;
 };
 
 }  // namespace

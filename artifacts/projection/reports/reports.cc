@@ -1,5 +1,6 @@
 #include "artifacts/projection/reports/reports.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "absl/container/flat_hash_map.h"
@@ -98,7 +99,7 @@ std::vector<float> ValueRows(const Sheet& sheet, bool failed) {
 }  // namespace
 }  // namespace reports
 
-void WeighReports(const Window& window, std::vector<float>& values) {
+std::vector<ContextLine> WeighReports(const Window& window, std::vector<float>& values) {
   reports::Sheet sheet(window);
   const bool job = window.failed && reports::IsJobLog(sheet);
   reports::ReadStackTraces(sheet);
@@ -118,6 +119,14 @@ void WeighReports(const Window& window, std::vector<float>& values) {
     value = job ? value + kStructureShareInJob * rows[row]
                 : value * (sheet[row].known ? kKnownShare : kUnknownShare) + rows[row];
   }
+
+  std::vector<ContextLine> contexts;
+  contexts.reserve(sheet.contexts().size());
+  for (const reports::Context& context : sheet.contexts()) {
+    contexts.push_back({sheet[context.row].line, sheet[context.message].line});
+  }
+  std::ranges::stable_sort(contexts, {}, &ContextLine::line);
+  return contexts;
 }
 
 }  // namespace perch

@@ -38,6 +38,7 @@ Sheet::Sheet(const Window& window) {
 
 void Sheet::Open(Kind kind, size_t row, uint64_t family, float weight) {
   findings_.push_back({kind, family, IdentityOf(text(row))});
+  main_row_ = row;
   Add(row, weight);
 }
 
@@ -50,6 +51,11 @@ void Sheet::Add(size_t row, float weight) {
     parts_.push_back(
         {static_cast<uint32_t>(findings_.size() - 1), static_cast<uint32_t>(row), weight});
   }
+}
+
+void Sheet::AddContext(size_t row, float weight) {
+  Add(row, weight);
+  if (row < size()) contexts_.push_back({static_cast<uint32_t>(row), main_row_});
 }
 
 void Sheet::Distinguish(size_t row) {

@@ -47,6 +47,12 @@ struct Part {
   float weight = 0;
 };
 
+// A row that means nothing without another, the message of its finding.
+struct Context {
+  uint32_t row = 0;
+  uint32_t message = 0;
+};
+
 class Sheet {
  public:
   explicit Sheet(const Window& window);
@@ -62,6 +68,8 @@ class Sheet {
   void Open(Kind kind, size_t row);
   // Adds a row to the last finding.
   void Add(size_t row, float weight);
+  // The same, for a row that is not to be shown without the finding's main row.
+  void AddContext(size_t row, float weight);
   // Tells the last finding from others with the same main row.
   void Distinguish(size_t row);
   // Marks a row as routine, whatever words it has.
@@ -69,11 +77,14 @@ class Sheet {
 
   const std::vector<Finding>& findings() const { return findings_; }
   const std::vector<Part>& parts() const { return parts_; }
+  const std::vector<Context>& contexts() const { return contexts_; }
 
  private:
   std::vector<Row> rows_;
   std::vector<Finding> findings_;
   std::vector<Part> parts_;
+  std::vector<Context> contexts_;
+  uint32_t main_row_ = 0;
 };
 
 }  // namespace perch::reports

@@ -52,18 +52,33 @@ std::string Steps(int count, absl::string_view ending = "\n") {
 }
 
 std::string AnyText() {
-  const std::vector<std::string> parts = {"\n",         "\n",
-                                          "\r\n",       "\r",
-                                          " ",          "\t",
-                                          "word ",      "error: it broke\n",
-                                          "\x1b[31m",   "\x1b[0m",
-                                          "\x1b",       "\x1b]0;title\a",
-                                          "\xc2\x9b",   "é",
-                                          "日本語",     "😀",
-                                          "{\"a\":[1,", "]}",
-                                          "- k: v\n",   "a.cc:1:2: x\n",
-                                          "a,b,c\n",    "diff --git a/x b/x\n@@ -1 +1 @@\n-a\n+b\n",
-                                          "10%\r",      Steps(3)};
+  const std::vector<std::string> parts = {"\n",
+                                          "\n",
+                                          "\r\n",
+                                          "\r",
+                                          " ",
+                                          "\t",
+                                          "word ",
+                                          "error: it broke\n",
+                                          "\x1b[31m",
+                                          "\x1b[0m",
+                                          "\x1b",
+                                          "\x1b]0;title\a",
+                                          "\xc2\x9b",
+                                          "é",
+                                          "日本語",
+                                          "😀",
+                                          "{\"a\":[1,",
+                                          "]}",
+                                          "- k: v\n",
+                                          "a.cc:1:2: x\n",
+                                          "a,b,c\n",
+                                          "diff --git a/x b/x\n@@ -1 +1 @@\n-a\n+b\n",
+                                          "10%\r",
+                                          Steps(3),
+                                          std::string(1, '\0'),
+                                          "\b",
+                                          "_\bé"};
   std::string text;
   for (const std::string& part :
        *rc::gen::container<std::vector<std::string>>(rc::gen::elementOf(parts))) {
@@ -135,6 +150,77 @@ TEST(ExcerptTest, ShowsTheLastStateOfAProgressBar) {
               AllOf(HasSubstr("]\nerror: fetch stalled\n"), HasSubstr("--bytes")));
 }
 
+TEST(ExcerptTest, FindsAnErrorAmongProgressUpdatesAndKeepsOneUpdateOfEachBar) {
+  std::string bar;
+  for (int i = 0; i < 100; ++i)
+    absl::StrAppend(&bar, "\r\x1b[Kfetching ", i, "% |", Repeat("█", i / 9), "|");
+  for (const absl::string_view ending : {"", "\nbye\n"}) {
+    const std::string text =
+        Checked(absl::StrCat(bar, "\rERROR: bad checksum", bar, ending), Request(1024));
+
+    EXPECT_THAT(text, AllOf(HasSubstr("\nERROR: bad checksum\n"), HasSubstr("fetching 99%"),
+                            Not(HasSubstr("fetching 98%"))));
+  }
+}
+
+TEST(ExcerptTest, RanksAndCutsLinesThatEndInACarriageReturnOrNul) {
+  for (const std::string& ending : {std::string("\r"), std::string(1, '\0')}) {
+    // The larger count takes more than one window.
+    for (const int count : {900, 70000}) {
+      const std::string input =
+          Steps(count, ending) + "no quorum, so stepping down" + ending + Steps(count, ending);
+
+      const Excerpt excerpt = Make(input, Request(1024));
+
+      EXPECT_EQ(FaultOf(input, Request(1024), excerpt), "");
+      EXPECT_THAT(excerpt.text, HasSubstr("\nno quorum, so stepping down\n"));
+      for (const Span& span : excerpt.shown) EXPECT_EQ(input[span.end - 1], ending[0]);
+    }
+  }
+}
+
+TEST(ExcerptTest, NulsAndBackspacesNeverFuseText) {
+  using std::string_literals::operator""s;
+  EXPECT_EQ(Checked("a.c\0b\0\0lib/c.h\0"s, Request(100)), "a.c\nb\nlib/c.h");
+  EXPECT_EQ(Checked("N\bNÉ\bÉ _\bo_\bf\bf x\b_ a_\b_b", Request(100)), "NÉ of x a_b");
+  EXPECT_EQ(Checked("10%\b\b\b20%", Request(100)), "10%\n20%");
+}
+
+TEST(ExcerptTest, MasksACredentialInWideOrOverstruckText) {
+  std::string wide;
+  std::string bold;
+  for (const char c : absl::StrCat("TOKEN=", kSecret)) {
+    wide += {c, '\0'};
+    bold += {c, '\b', c};
+  }
+  EXPECT_EQ(Checked(wide, Request(100)), "TOKEN=[masked]");
+  EXPECT_EQ(Checked(bold, Request(100)), "TOKEN=[masked]");
+}
+
+TEST(ExcerptTest, ShowsTheFirstErrorFirstAndNoContextWithoutItsError) {
+  std::string input = "a.cc:7:10: error: no match for 'operator<<' (operand types are " +
+                      Repeat("long ", 12) + "names)\n";
+  for (const std::string name : {"sort", "find", "copy", "fill", "swap", "move"}) {
+    absl::StrAppend(&input, Repeat("/usr/include/c++/12/ostream:108:7: note: candidate\n", 9),
+                    "a.cc:", name[1] - 'a' + 10, ":3:   required from here\n/usr/include/c++/12/",
+                    name, ".h:19:5: error: cannot ", name, Repeat(" these", 15), "\n");
+  }
+  for (const size_t budget : {300, 400, 500, 700}) {
+    const std::string text = Checked(input, Request(budget));
+
+    EXPECT_THAT(text, AllOf(HasSubstr("a.cc:7:10: error"), Not(HasSubstr("from here\n[…"))));
+  }
+}
+
+TEST(ExcerptTest, ShowsNoPlaceWithoutItsWarning) {
+  std::string input = "error[E0382]: borrow of moved value\n --> e.rs:1:1\n\n";
+  for (int i = 2; i < 90; ++i) {
+    absl::StrAppend(&input, "warning: unused variable: `u", i, "`\n --> e.rs:", i, ":5\n  |\n", i,
+                    " | let u", i, "=1;\n  |     ^^ help: if this is intentional, prefix it\n\n");
+  }
+  EXPECT_THAT(Checked(input, Request(4096)), AllOf(HasSubstr("E0382"), Not(HasSubstr("]\n --> "))));
+}
+
 TEST(ExcerptTest, FindsAColouredErrorAmongCrlfLines) {
   const std::string input =
       Steps(900, "\r\n") + "\x1b[31merror\x1b[0m: disk is full\r\n" + Steps(900, "\r\n");
@@ -194,6 +280,15 @@ TEST(LinesTest, ALineIsWhatATerminalWouldBeLeftShowing) {
   EXPECT_EQ(LastStateBegin(raw, lines[1]), lines[1].begin + 3);
   EXPECT_TRUE(lines[1].red && lines[2].red && !lines[3].red);
   EXPECT_EQ(lines[3].end, raw.size());
+}
+
+TEST(LinesTest, ACounterThatIsBlankedOutIsNoLineButAMessageIs) {
+  std::string storage;
+  std::vector<Line> lines;
+  SplitLines("TEST 1/9 a\r    \rTEST 2/9 b\r    \rdisk full\r    \rdone\nend\n", storage, lines);
+  ASSERT_EQ(lines.size(), 3);
+  EXPECT_EQ(lines[0].text, "disk full");
+  EXPECT_EQ(lines[1].text, "done");
 }
 
 TEST(PoolTest, OnlyTheBestShowingOfALineKeepsItsValue) {

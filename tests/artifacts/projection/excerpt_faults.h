@@ -9,6 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "artifacts/projection/excerpt.h"
@@ -16,12 +17,29 @@
 
 namespace perch {
 
+// Whether `shown`, masks and line breaks aside, is `plain` with at most `most` characters left out.
+inline bool IsThinningOf(const std::string& shown, absl::string_view plain, size_t most) {
+  const auto characters = [](absl::string_view text) -> size_t {
+    return std::ranges::count_if(text, [](char c) { return c != '\n' && (c & 0xc0) != 0x80; });
+  };
+  size_t at = 0;
+  for (const char byte : absl::StrReplaceAll(shown, {{"[masked]", ""}, {"\n", ""}})) {
+    at = plain.find(byte, at);
+    if (at++ == absl::string_view::npos) return false;
+  }
+  return absl::StrContains(shown, "[masked]") || characters(shown) + most >= characters(plain);
+}
+
 // Whether `shown` is `raw` without its control codes and with masks over parts of it. A line break
-// may stand for a carriage return, and one may be added before a marker.
+// may stand for a carriage return or NUL, and one may be added before a marker. A backspace may
+// take a character with it.
 inline bool IsRenderingOf(std::string shown, absl::string_view raw, bool masked,
                           bool before_marker) {
   std::string plain = StripControlCodes(raw);
-  if (absl::StrContains(raw, '\r')) {
+  if (const size_t backspaces = std::ranges::count(raw, '\b'); backspaces > 0) {
+    return IsThinningOf(shown, plain, backspaces);
+  }
+  if (absl::StrContains(raw, '\r') || absl::StrContains(raw, '\0')) {
     std::erase(shown, '\n');
     std::erase(plain, '\n');
   } else if (before_marker && !absl::EndsWith(plain, "\n") && absl::EndsWith(shown, "\n")) {
@@ -47,7 +65,8 @@ inline std::string FaultOf(absl::string_view input, const ExcerptRequest& reques
   if (!IsValidUtf8(excerpt.text)) return "not UTF-8";
   if (StripControlCodes(excerpt.text) != excerpt.text) return "a control code is left";
   // Markers cannot be told from an input that has some of its own.
-  if (absl::StrContains(StripControlCodes(input), "[… ")) return "";
+  static const LazyRE2 kLikeMarker = {R"(\[… |\[\d+\+? file)"};
+  if (RE2::PartialMatch(StripControlCodes(input), *kLikeMarker)) return "";
 
   std::vector<size_t> line_starts = {0};
   for (size_t at = 1; at <= input.size(); ++at) {
@@ -71,6 +90,8 @@ inline std::string FaultOf(absl::string_view input, const ExcerptRequest& reques
       gap =
           unit == "bytes" ? Span{first, last + 1} : Span{line_starts[first - 1], line_starts[last]};
       if (at != 0 && gap.begin <= at) return "gaps touch or overlap";
+      static const LazyRE2 kFileList = {R"(\[\d+\+? files?(?:: [^\n]*)?\]\n)"};
+      if (excerpt.format == "diff") RE2::Consume(&rest, *kFileList);
     } else {
       shown.assign(rest.data(), rest.size());
     }

@@ -1,12 +1,15 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <re2/re2.h>
 
 #include <functional>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "artifacts/projection/excerpt.h"
 #include "artifacts/projection/window.h"
 
@@ -58,6 +61,9 @@ void PrintTo(const Haystack& haystack, std::ostream* out) { *out << haystack.nam
 std::vector<Haystack> Haystacks() {
   const auto sensor_line = [](int i) { return Sensor(i) + "\n"; };
   const auto sensor_item = [](int i) { return Sensor(i) + ","; };
+  const auto priced = [](int i) {
+    return absl::StrFormat("{\"id\":%d,\"price\":%d}\n", i, i * 7 % 90);
+  };
   const auto call = [](int i) { return absl::StrFormat("  total += weigh(crate, %d);\n", i); };
   return {
       {"JsonRareValue",
@@ -88,6 +94,35 @@ std::vector<Haystack> Haystacks() {
        Sensor(9999, R"("mode":"auto","volts":null)") + "\n",
        "",
        {"s9999", "null"}},
+      {"JsonNullAmongNumbers",
+       "jsonl",
+       "",
+       priced,
+       "{\"id\":9999,\"price\":null}\n",
+       "",
+       {"9999", "null"}},
+      {"JsonStringAmongNumbers",
+       "jsonl",
+       "",
+       priced,
+       "{\"id\":9999,\"price\":\"12\"}\n",
+       "",
+       {"9999"}},
+      {"JsonListAmongNumbers", "jsonl", "", priced, "{\"id\":9999,\"price\":[]}\n", "", {"9999"}},
+      {"JsonStringAmongBooleans",
+       "jsonl",
+       "",
+       [](int i) { return absl::StrFormat("{\"id\":%d,\"on\":true}\n", i); },
+       "{\"id\":9999,\"on\":\"true\"}\n",
+       "",
+       {"9999"}},
+      {"YamlNullAmongNumbers",
+       "yaml",
+       "parts:\n",
+       [](int i) { return absl::StrFormat("- id: %d\n  price: %d\n", i, i * 7 % 90); },
+       "- id: 9999\n  price: null\n",
+       "",
+       {"9999", "null"}},
       {"JsonMap",
        "json",
        "{\n",
@@ -166,7 +201,7 @@ std::vector<Haystack> Haystacks() {
        },
        "commit feedface00\nAuthor: A <a@example.test>\n\n    Drop the audit table\n\n",
        "",
-       {"feedface00", "Drop the audit table"}},
+       {"commit feedface00\nAuthor: A <a@example.test>\n\n    Drop the audit table"}},
       {"GitLogOneLine",
        "git-log",
        "",
@@ -293,6 +328,61 @@ TEST(FormatsTest, DiffNamesALockFileButShowsHandWrittenChanges) {
 
   EXPECT_THAT(Project(text).text, AllOf(HasSubstr("Cargo.lock"), HasSubstr("+let tries = 0;"),
                                         HasSubstr("old.rs"), Not(HasSubstr("\"500\""))));
+}
+
+std::string FileDiff(const std::string& path) {
+  return absl::StrCat("diff --git a/", path, " b/", path, "\n--- a/", path, "\n+++ b/", path,
+                      "\n@@ -1 +1 @@\n-tries = 3\n+tries = 4\n");
+}
+
+// Those that an excerpt shows the "+++" line of, and those that it counts in its gaps.
+int FilesAccountedFor(const std::string& text) {
+  int files = 0;
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    int count = absl::StartsWith(line, "+++ ") ? 1 : 0;
+    RE2::PartialMatch(std::string(line), R"(^\[(\d+) file)", &count);
+    files += count;
+  }
+  return files;
+}
+
+TEST(FormatsTest, DiffNamesEveryFileWithNoMarkerForEach) {
+  const auto path = [](int i) { return absl::StrCat("lib/part", i, ".c"); };
+
+  const std::string text = Project(Repeat(50, [&](int i) { return FileDiff(path(i)); })).text;
+
+  for (int i = 0; i < 50; ++i) EXPECT_THAT(text, HasSubstr(path(i)));
+  EXPECT_THAT(text, HasSubstr("+tries = 4"));
+  EXPECT_EQ(FilesAccountedFor(text), 50);
+}
+
+TEST(FormatsTest, DiffCountsTheFilesThatItCannotNameAndNamesHandWrittenOnesFirst) {
+  const auto locked = [](int i) { return FileDiff(absl::StrCat("p", i, "/Cargo.lock")); };
+  // The larger count takes more than one window.
+  for (const int count : {400, 40000}) {
+    const std::string text =
+        Project(Repeat(count, locked) + FileDiff("a.rs") + FileDiff("b.rs") + locked(-1)).text;
+
+    EXPECT_THAT(text, AllOf(HasSubstr("a.rs"), HasSubstr("b.rs"), HasSubstr(", …")));
+    EXPECT_EQ(FilesAccountedFor(text), count + 3);
+  }
+}
+
+TEST(FormatsTest, DiffSaysThatItsCountIsShortAfterASkippedMiddle) {
+  const std::string text = Repeat(9000, [](int i) { return FileDiff(absl::StrCat(i, ".c")); });
+  StringContent content(text);
+  const ExcerptRequest request{
+      .budget = 1024, .fetch_command = "perch cat art_1", .max_scanned_bytes = 100000};
+
+  EXPECT_THAT(MakeExcerpt(content, request).value_or(Excerpt{}).text, HasSubstr("+ files"));
+}
+
+TEST(FormatsTest, DiffListsNoPathThatHoldsACredential) {
+  const std::string text = Repeat(30, [](int i) {
+    return FileDiff(absl::StrCat("keys/ghp_", i, "Q7Z2Q9Z4Q8Z3Q6Z1Q5Z0Q7Z2Q9Z4Q8Z3Q6Z1"));
+  });
+
+  EXPECT_THAT(Project(text).text, AllOf(HasSubstr(" files]"), Not(HasSubstr("Q7Z2"))));
 }
 
 TEST(FormatsTest, LeavesALogThatMerelyContainsAFormatToTheRanker) {
