@@ -11,7 +11,7 @@ namespace {
 // The first byte of U+0080 to U+00BF, whose first half is control characters.
 constexpr uint8_t kC1Lead = 0xc2;
 
-bool IsControlAt(absl::string_view text, size_t at) {
+inline bool IsControlAt(absl::string_view text, size_t at) {
   const auto byte = static_cast<uint8_t>(text[at]);
   if (byte == kC1Lead) return at + 1 < text.size() && static_cast<uint8_t>(text[at + 1]) < 0xa0;
   return (byte < ' ' && byte != '\t') || byte == 0x7f;

@@ -219,6 +219,10 @@ void FillWindow(absl::string_view rest, std::string& storage, Window& window) {
 uint32_t LastStateBegin(absl::string_view raw, const Line& line) {
   if (line.text.data() == raw.data() + line.begin) return line.begin;
   raw = raw.substr(0, line.end);
+  // Most lines have only colours and a line ending.
+  const auto may_part = [](auto c) { return (c == '\r') | (c == '\b'); };
+  if (FindByte(raw, line.begin, may_part) + 2 >= raw.size() && raw.back() == '\n')
+    return line.begin;
   size_t begin = line.begin;
   size_t after_return = line.begin;
   bool drawn = false;
