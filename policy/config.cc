@@ -188,6 +188,7 @@ void ReadRoot(ConfigTable& root, const std::string& path, Config& config) {
     }
   });
   root.Table("paths", [&](ConfigTable& table) { ReadPaths(table, path, config.paths); });
+  root.Table("knowledge", [&](ConfigTable& table) { ReadKnowledge(table, config.knowledge); });
   root.Table("queue", [&](ConfigTable& table) { ReadQueue(table, config.queue); });
   root.Table("limits", [&](ConfigTable& table) { ReadLimits(table, config.limits); });
   root.Table("budget", [&](ConfigTable& table) {

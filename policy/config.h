@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "perch/v1/spec.pb.h"
 #include "policy/agent.h"
+#include "policy/knowledge_config.h"
 #include "policy/prices.h"
 
 namespace perch {
@@ -112,6 +113,7 @@ struct Config {
   std::map<Agent, AgentConfig> agents;
   std::map<std::string, std::string> provider_urls;
   PathsConfig paths;
+  KnowledgeConfig knowledge;
   QueueConfig queue;
   LimitsConfig limits;
   BudgetConfig budget;

@@ -27,6 +27,8 @@ struct Home {
   std::string scratch() const { return JoinPath(directory, "scratch"); }
   // What proxies keep for a session or a chat.
   std::string leases() const { return JoinPath(directory, "leases"); }
+  // The sockets of the keepers of stdio servers for Memory and Context.
+  std::string sources() const { return JoinPath(directory, "sources"); }
   // What makes a pinned virtual environment quick to check and to start. It can be deleted.
   std::string pin_cache() const { return JoinPath(directory, "pin-cache"); }
   std::string worktrees() const { return JoinPath(directory, "worktrees"); }

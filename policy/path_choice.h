@@ -34,7 +34,7 @@ std::optional<PathFault> CheckPairing(v1::Path path, const PathsConfig& config,
 // Records that the session's proxy gives way. Only the first fault counts.
 void FallBack(const PathFault& fault, v1::Session& session);
 inline bool HasFallenBack(const v1::Session& session) {
-  return session.path() != session.assigned_path();
+  return session.path() != session.assigned_path() && session.purposes().empty();
 }
 
 }  // namespace perch

@@ -20,7 +20,8 @@ function(generate sources kind)
 endfunction()
 
 set(services perch/v1/artifact_service perch/v1/daemon_service perch/v1/session_service)
-generate(messages cpp ${services} perch/v1/artifact perch/v1/event perch/v1/outcome
+generate(messages cpp ${services} perch/v1/artifact perch/v1/event perch/v1/knowledge
+         perch/v1/outcome
          perch/v1/session perch/v1/spec perch/v1/traffic perch/gateway/v1/gateway
          perch/keeper/v1/keeper perch/store/v1/records)
 generate(stubs grpc ${services})

@@ -1,4 +1,5 @@
 add_subdirectory(http)
 add_subdirectory(wire)
 add_subdirectory(paths)
+add_subdirectory(knowledge)
 add_subdirectory(gateway)

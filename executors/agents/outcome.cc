@@ -159,6 +159,7 @@ v1::SessionState StateFor(v1::ExitReason reason) {
     case v1::EXIT_REASON_ENVIRONMENT_LOST:
     case v1::EXIT_REASON_BUDGET_EXHAUSTED:
     case v1::EXIT_REASON_PATH_UNAVAILABLE:
+    case v1::EXIT_REASON_SOURCE_UNAVAILABLE:
       return v1::SESSION_STATE_BLOCKED;
     default:
       return v1::SESSION_STATE_FAILED;

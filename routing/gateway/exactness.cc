@@ -52,7 +52,7 @@ bool IsBinary(JsonSpan value) {
 // What a result says of the commands behind it.
 struct ExitCodes {
   void Add(absl::string_view digits) {
-    if (digits.empty() || !(absl::ascii_isdigit(digits[0]) || digits[0] == '-')) return;
+    if (digits.empty() || (!absl::ascii_isdigit(digits[0]) && digits[0] != '-')) return;
     (digits[0] == '0' ? zero : other) = true;
   }
 

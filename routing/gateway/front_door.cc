@@ -6,7 +6,6 @@
 #include "absl/strings/str_split.h"
 #include "base/ids.h"
 #include "routing/gateway/relay.h"
-#include "routing/gateway/retrieval_server.h"
 
 namespace perch {
 namespace {
@@ -26,12 +25,12 @@ ModelApi NearestApi(absl::string_view path) {
 }  // namespace
 
 FrontDoor::FrontDoor(const gateway::v1::Plan& plan, Providers& providers, Books& books,
-                     ProxyRoute* route, ProxyProcess* proxy)
+                     ProxyRoute* route, McpEndpoint* tools)
     : plan_(plan),
       providers_(providers),
       books_(books),
       route_(route),
-      proxy_(proxy),
+      tools_(tools),
       path_secret_(RandomId()),
       mcp_token_(RandomId() + RandomId()) {}
 
@@ -39,7 +38,7 @@ keeper::v1::Gateway FrontDoor::Address(int port) const {
   const std::string origin = absl::StrCat("http://127.0.0.1:", port);
   keeper::v1::Gateway address;
   address.set_url(absl::StrCat(origin, "/", path_secret_));
-  if (offers_retrieval()) {
+  if (tools_ != nullptr) {
     address.set_mcp_url(absl::StrCat(origin, kMcpPath));
     address.set_mcp_token(mcp_token_);
   }
@@ -47,9 +46,9 @@ keeper::v1::Gateway FrontDoor::Address(int port) const {
 }
 
 void FrontDoor::Serve(HttpStream& client, HttpHead head) {
-  if (head.path() == kMcpPath && offers_retrieval() &&
+  if (head.path() == kMcpPath && tools_ != nullptr &&
       IsSameSecret(head.Get("authorization"), "Bearer " + mcp_token_)) {
-    return ServeRetrieval(client, head, *proxy_);
+    return tools_->Serve(client, head);
   }
   // "/SECRET/PROVIDER/REST"
   std::vector<std::string> parts = absl::StrSplit(head.target, absl::MaxSplits('/', 3));

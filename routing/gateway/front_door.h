@@ -4,6 +4,7 @@
 
 #include "perch/keeper/v1/keeper.pb.h"
 #include "routing/gateway/proxy_route.h"
+#include "routing/knowledge/mcp_endpoint.h"
 
 namespace perch {
 
@@ -11,9 +12,10 @@ namespace perch {
 // each request through the proxy or round it. Safe to call from any thread.
 class FrontDoor {
  public:
-  // `route` and `proxy` are null on the Direct path. The arguments must outlive this.
+  // `route` is null on the Direct path, and `tools` if there are none. The arguments must outlive
+  // this.
   FrontDoor(const gateway::v1::Plan& plan, Providers& providers, Books& books, ProxyRoute* route,
-            ProxyProcess* proxy);
+            McpEndpoint* tools);
 
   // How the executor reaches it at `port`.
   keeper::v1::Gateway Address(int port) const;
@@ -21,7 +23,6 @@ class FrontDoor {
   void Serve(HttpStream& client, HttpHead head);
 
  private:
-  bool offers_retrieval() const { return proxy_ != nullptr && plan_.proxy().expose_retrieval(); }
   void ServeModelRequest(HttpStream& client, const std::string& provider_name, Provider& provider,
                          HttpHead head, std::unique_ptr<const ModelRequest> request);
 
@@ -29,7 +30,7 @@ class FrontDoor {
   Providers& providers_;
   Books& books_;
   ProxyRoute* const route_;
-  ProxyProcess* const proxy_;
+  McpEndpoint* const tools_;
   // Apart, since the first is in the agent's settings and arguments.
   const std::string path_secret_;
   const std::string mcp_token_;

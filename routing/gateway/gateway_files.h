@@ -19,6 +19,7 @@ class GatewayFiles {
   std::string rewrites() const { return JoinPath(path_, "rewrites"); }
   std::string evidence_before() const { return JoinPath(path_, "before"); }
   std::string evidence_after() const { return JoinPath(path_, "after"); }
+  std::string calls() const { return JoinPath(path_, "calls"); }
   std::string proxy_log() const { return JoinPath(path_, "proxy-log"); }
 
   // In one step. A complete account also survives power loss.

@@ -1,6 +1,6 @@
 // perch-gateway stands between one session's agent and its provider, on both sides of the session's
-// proxy if it has one. Its keeper starts it with a plan on stdin, and ends it by closing their
-// socket.
+// proxy if it has one, and between that agent and its Memory and Context. Its keeper starts it with
+// a plan on stdin, and ends it by closing their socket.
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -17,7 +17,9 @@
 #include "base/text.h"
 #include "executors/keeper/channel.h"
 #include "routing/gateway/front_door.h"
+#include "routing/gateway/retrieval_tools.h"
 #include "routing/http/server.h"
+#include "routing/knowledge/router.h"
 
 namespace perch {
 namespace {
@@ -55,18 +57,27 @@ class GatewayProgram {
 
   absl::Status Open() {
     std::optional<PathFault> fault;
-    if (plan_.has_proxy()) {
+    if (plan_.has_proxy() || plan_.forbids_proxies()) fault = FindChainedProxy();
+    if (plan_.has_proxy() && !fault) {
       PERCH_ASSIGN_OR_RETURN(Listener outer_side, Listener::Open());
       PERCH_ASSIGN_OR_RETURN(lease_, Lease::Open(plan_.lease_directory()));
-      fault = FindChainedProxy();
-      if (!fault) fault = StartProxy(std::move(outer_side));
+      fault = StartProxy(std::move(outer_side));
+    }
+    std::map<std::string, std::string> source_faults;
+    if (!plan_.sources().empty()) {
+      source_faults = router_.emplace(plan_, files_.calls()).Connect();
+      tools_.emplace(*router_);
+    } else if (route_ && plan_.proxy().expose_retrieval()) {
+      tools_.emplace(retrieval_.emplace(*proxy_));
     }
     // Without its proxy it still serves, since a spend limit needs it on the Direct path too.
     FrontDoor& door = door_.emplace(plan_, providers_, books_, route_ ? &*route_ : nullptr,
-                                    route_ ? &*proxy_ : nullptr);
+                                    tools_ ? &*tools_ : nullptr);
     PERCH_ASSIGN_OR_RETURN(Listener inner_side, Listener::Open());
     keeper::v1::GatewayNotice notice;
     *notice.mutable_ready() = door.Address(inner_side.port);
+    notice.mutable_ready()->mutable_source_faults()->insert(source_faults.begin(),
+                                                            source_faults.end());
     if (fault) {
       notice.mutable_ready()->set_fault(fault->reason);
       notice.mutable_ready()->set_fault_detail(ToValidUtf8(fault->detail));
@@ -145,10 +156,12 @@ class GatewayProgram {
   }
 
   absl::Status Close() {
+    if (tools_) tools_->CancelAll();
     for (const absl::Time end = SteadyNow() + kSettleTime; active_ > 0 && SteadyNow() < end;) {
       absl::SleepFor(absl::Milliseconds(1));
     }
     absl::Status status = route_ ? route_->Close() : absl::OkStatus();
+    if (router_) status.Update(router_->Close());
     const v1::ExitReason reason = books_.stop_reason();
     if (route_ && reason != v1::EXIT_REASON_UNSPECIFIED && reason != v1::EXIT_REASON_SPEND_LIMIT) {
       const std::string log = route_->ProxyLog();
@@ -183,6 +196,9 @@ class GatewayProgram {
   std::optional<Lease> lease_;
   std::optional<ProxyProcess> proxy_;
   std::optional<ProxyRoute> route_;
+  std::optional<RetrievalTools> retrieval_;
+  std::optional<KnowledgeRouter> router_;
+  std::optional<McpEndpoint> tools_;
   std::optional<FrontDoor> door_;
   std::atomic<int> active_ = 0;
 };

@@ -59,7 +59,7 @@ absl::Status Relay(HttpStream& client, HttpClient& server, HttpHead head, absl::
   std::unique_ptr<HttpStream> stream;
   HttpHead response;
   std::optional<std::string> masked_error;
-  const absl::Status begun = [&] {
+  absl::Status begun = [&] {
     PERCH_ASSIGN_OR_RETURN(
         stream,
         server.Send(std::move(head), body, {client.socket().fd(), call ? call->check : nullptr}));

@@ -8,7 +8,14 @@ namespace perch {
 namespace {
 
 constexpr size_t kMaxIdleConnections = 8;
+constexpr size_t kMaxUnreadBytes = 4096;
 constexpr size_t kMaxFetchedBytes = 64 << 20;
+
+// The end of a response that its reader did not need may have come since.
+bool IsReady(HttpStream& stream) {
+  return (stream.received() || stream.ReadBody(kMaxUnreadBytes).ok()) && stream.reusable() &&
+         !stream.has_input() && stream.socket().IsQuiet();
+}
 
 }  // namespace
 
@@ -25,14 +32,13 @@ absl::StatusOr<std::unique_ptr<HttpStream>> HttpClient::Send(HttpHead head, absl
   }
   stream->socket().set_patience(patience);
   // A server may answer, with a 413 say, and close before it has read the body.
-  const absl::Status sent = stream->SendRequest(head, body);
+  absl::Status sent = stream->SendRequest(head, body);
   if (!sent.ok() && !absl::IsUnavailable(sent)) return sent;
   return stream;
 }
 
 void HttpClient::Release(std::unique_ptr<HttpStream> stream) {
-  if (!stream->reusable() || stream->has_input()) return;
-  stream->socket().set_patience({});
+  stream->socket().set_patience({.limit = absl::ZeroDuration()});
   const std::lock_guard lock(mutex_);
   if (idle_.size() == kMaxIdleConnections) idle_.erase(idle_.begin());
   idle_.push_back({std::move(stream), SteadyNow()});
@@ -55,7 +61,7 @@ std::unique_ptr<HttpStream> HttpClient::TakeIdle() {
   while (!idle_.empty()) {
     Idle idle = std::move(idle_.back());
     idle_.pop_back();
-    if (SteadyNow() - idle.since < max_idle_ && idle.stream->socket().IsQuiet()) {
+    if (SteadyNow() - idle.since < max_idle_ && IsReady(*idle.stream)) {
       return std::move(idle.stream);
     }
   }

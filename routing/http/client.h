@@ -25,7 +25,7 @@ class HttpClient {
   // `head.target` is the whole path on the server. The caller reads the response from the stream.
   absl::StatusOr<std::unique_ptr<HttpStream>> Send(HttpHead head, absl::string_view body,
                                                    const Patience& patience);
-  // Takes the stream back, whatever its state.
+  // Takes the stream back, once its response's head has been read without an error.
   void Release(std::unique_ptr<HttpStream> stream);
 
   struct Answer {

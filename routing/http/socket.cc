@@ -68,7 +68,7 @@ absl::StatusOr<Socket> Socket::Connect(const std::string& host, int port, Patien
     if (error == EINPROGRESS) {
       socket.patience_ = {.on_behalf_of = patience.on_behalf_of,
                           .limit = std::min(patience.limit, kConnectTimeout)};
-      const absl::Status waited = socket.Await(POLLOUT);
+      absl::Status waited = socket.Await(POLLOUT);
       if (absl::IsCancelled(waited)) return waited;
       socklen_t size = sizeof error;
       getsockopt(socket.fd(), SOL_SOCKET, SO_ERROR, &error, &size);

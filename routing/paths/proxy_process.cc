@@ -13,6 +13,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/descendants.h"
 #include "base/files.h"
 #include "base/process_table.h"
 #include "base/steady_time.h"
@@ -138,12 +139,7 @@ void ProxyProcess::Stop(bool keep_state) {
   if (pid_ == 0) return;
   if (keep_state && kill(-pid_, SIGTERM) == 0) AwaitExit(pid_, kDrainTime);
   // What outlasts this falls to the keeper's sweep.
-  for (const absl::Time deadline = SteadyNow() + absl::Seconds(2); SteadyNow() < deadline;) {
-    for (const ProcessInfo& process : DescendantsOf(getpid())) SignalProcess(process, SIGKILL);
-    const pid_t reaped = waitpid(-1, nullptr, WNOHANG);
-    if (reaped < 0) break;
-    if (reaped == 0) absl::SleepFor(absl::Milliseconds(1));
-  }
+  KillDescendants();
 }
 
 std::string ProxyProcess::HowItEnded(absl::Duration wait) const {

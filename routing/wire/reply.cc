@@ -5,8 +5,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
-#include "base/text.h"
 
 namespace perch {
 namespace {
@@ -47,37 +45,14 @@ void ReplyReader::Feed(absl::string_view bytes) {
       !start.empty() && !std::exchange(has_begun_, true)) {
     streamed_ = start[0] != '{';
   }
-  if (!streamed_) {
-    pending_bytes_ += bytes.size();
-    return absl::StrAppend(&data_, bytes);
-  }
-  while (!bytes.empty()) {
-    const size_t length = std::min(bytes.find_first_of("\r\n"), bytes.size());
-    const bool ends_line = length < bytes.size();
-    // The second half of a CRLF belongs to the line before.
-    const bool is_second_half = after_return_ && bytes[0] == '\n';
-    after_return_ = ends_line && bytes[length] == '\r';
-    if (!is_second_half || pending_bytes_ > 0) pending_bytes_ += length + (ends_line ? 1 : 0);
-    line_.append(bytes.data(), length);
-    bytes.remove_prefix(length + (ends_line ? 1 : 0));
-    if (ends_line && !is_second_half) ReadLine(std::exchange(line_, ""));
-  }
+  if (!streamed_) return absl::StrAppend(&body_, bytes);
+  events_.Feed(bytes, [this](std::string data) { Read(std::move(data)); });
 }
 
 void ReplyReader::Finish() {
-  if (streamed_) ReadLine(std::exchange(line_, ""));
-  ReadLine("");
+  events_.Finish([this](std::string data) { Read(std::move(data)); });
+  if (!streamed_) Read(std::exchange(body_, ""));
   for (ReplyPart& part : reply_.parts) part.closed |= reply_.ended;
-}
-
-void ReplyReader::ReadLine(absl::string_view line) {
-  line = StripBom(line);
-  if (line.empty()) {
-    pending_bytes_ = 0;
-    if (!data_.empty()) Read(std::exchange(data_, ""));
-  } else if (absl::ConsumePrefix(&line, "data:")) {
-    absl::StrAppend(&data_, line, "\n");
-  }
 }
 
 void ReplyReader::Read(std::string json) {

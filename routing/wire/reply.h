@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "routing/wire/event_splitter.h"
 #include "routing/wire/json.h"
 #include "routing/wire/model_api.h"
 
@@ -68,10 +69,9 @@ class ReplyReader {
 
   const ModelReply& reply() const { return reply_; }
   // How many of the bytes that were fed belong to an event, or a body, that has not been read yet.
-  size_t pending_bytes() const { return pending_bytes_; }
+  size_t pending_bytes() const { return streamed_ ? events_.pending_bytes() : body_.size(); }
 
  private:
-  void ReadLine(absl::string_view line);
   void Read(std::string json);
   void ReadMessages(JsonSpan event);
   void ReadResponses(JsonSpan event);
@@ -92,10 +92,8 @@ class ReplyReader {
   std::map<std::tuple<uint64_t, uint64_t, bool>, size_t> places_;
   // The Responses API's own numbers for its items, by their ids.
   std::map<std::string, uint64_t> item_indexes_;
-  std::string line_;
-  std::string data_;
-  bool after_return_ = false;
-  size_t pending_bytes_ = 0;
+  EventSplitter events_;
+  std::string body_;
 };
 
 }  // namespace perch

@@ -59,11 +59,13 @@ absl::Status ProjectStored(const Context& context, const Services& services,
   content.StopWhen([&context] { return context.IsCancelled(); });
   const size_t budget =
       request.budget_bytes() == 0 ? kDefaultProjectionBytes : request.budget_bytes();
-  PERCH_ASSIGN_OR_RETURN(*response.mutable_projection(),
-                         Project(content, {.budget = budget,
-                                           .failed = request.failed(),
-                                           .query = request.query(),
-                                           .compressor = services.compressor.get()}));
+  const bool may_hold_knowledge = !content.record().artifact().purposes().empty();
+  PERCH_ASSIGN_OR_RETURN(
+      *response.mutable_projection(),
+      Project(content, {.budget = budget,
+                        .failed = request.failed(),
+                        .query = request.query(),
+                        .compressor = may_hold_knowledge ? nullptr : services.compressor.get()}));
   *response.mutable_artifact() = Describe(content.record(), services.config.store);
   response.set_failed(request.failed());
   return absl::OkStatus();

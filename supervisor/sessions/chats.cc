@@ -38,15 +38,13 @@ ChatRecord NewChat(const store::v1::SessionRecord& record) {
 
 }  // namespace
 
-absl::Status Chats::Join(store::v1::SessionRecord& record, Batch& batch) const {
+absl::Status Chats::Join(store::v1::SessionRecord& record, const std::optional<Purposes>& parent,
+                         Batch& batch) const {
   const v1::SessionSpec& spec = record.session().spec();
-  if (spec.chat().empty()) return absl::OkStatus();
+  if (spec.chat().empty()) return DecideBypass(parent, {}, *record.mutable_session());
   PERCH_ASSIGN_OR_RETURN(std::optional<ChatRecord> chat,
                          services_.journal.FindChat(record.session().tenant(), spec.chat()));
-  if (!chat) {
-    chat = NewChat(record);
-    Journal::SaveChat(*chat, batch);
-  }
+  if (!chat) chat = NewChat(record);
   if (chat->chat().agent() != spec.agent().name()) {
     return absl::FailedPreconditionError(absl::StrCat(
         Named(spec.chat()), " is with ", chat->chat().agent(), ", not ", spec.agent().name()));
@@ -58,6 +56,10 @@ absl::Status Chats::Join(store::v1::SessionRecord& record, Batch& batch) const {
         Named(spec.chat()), " works in ", workspace.has_worktree_of() ? "a worktree of " : "",
         workspace.directory(), workspace.worktree_of(), ", and so must each of its sessions"));
   }
+  PERCH_RETURN_IF_ERROR(DecideBypass(parent, {chat->purposes().begin(), chat->purposes().end()},
+                                     *record.mutable_session()));
+  *chat->mutable_purposes() = record.session().purposes();
+  Journal::SaveChat(*chat, batch);
   record.mutable_session()->set_chat_id(chat->chat().id());
   if (chat->has_worktree()) *record.mutable_worktree() = chat->worktree();
   return absl::OkStatus();

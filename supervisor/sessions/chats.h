@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "policy/knowledge_choice.h"
 #include "supervisor/sessions/result.h"
 #include "supervisor/sessions/scheduler.h"
 #include "supervisor/sessions/services.h"
@@ -16,8 +17,10 @@ class Chats {
       : services_(services), scheduler_(scheduler) {}
 
   // Puts a new session into its chat, opening that if need be, and gives it the chat's worktree.
-  // FAILED_PRECONDITION if the chat has another agent or workspace.
-  absl::Status Join(store::v1::SessionRecord& record, Batch& batch) const;
+  // FAILED_PRECONDITION if the chat has another agent or workspace. With a chat or without, this is
+  // also where DecideBypass is applied, since a chat's purposes change only here.
+  absl::Status Join(store::v1::SessionRecord& record, const std::optional<Purposes>& parent,
+                    Batch& batch) const;
   // Records what the next turn needs from the one that has ended.
   absl::Status EndTurn(const Result& result, Batch& batch) const;
 

@@ -45,7 +45,8 @@ absl::Status AddWorkspace(const Services& services, store::v1::SessionRecord& re
 
 absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
                                                       const std::string& tenant,
-                                                      const v1::StartSessionRequest& request) {
+                                                      const v1::StartSessionRequest& request,
+                                                      std::optional<Purposes>& parent_purposes) {
   const Config& config = services.config;
   store::v1::SessionRecord record;
   v1::Session& session = *record.mutable_session();
@@ -56,6 +57,7 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
     const auto parent = services.journal.Find(tenant, spec.parent_id());
     if (!parent.ok()) return WithContext("the parent", parent.status());
     spec.set_parent_id(parent->session().id());
+    parent_purposes = SelectedPurposes(parent->session());
   }
 
   session.set_tenant(tenant);
@@ -64,6 +66,7 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
   session.set_title(TitleOf(spec));
   session.set_model(spec.agent().model());
   AssignPath(config.paths, session);
+  PERCH_RETURN_IF_ERROR(SelectSources(config.knowledge, session));
   *record.mutable_limits() = LimitsOf(spec, config.limits);
 
   record.set_has_environment(request.environment().ByteSizeLong() > 0);
@@ -79,8 +82,10 @@ absl::StatusOr<Submission> DraftSubmission(const Services& services,
                                            const v1::StartSessionRequest& request) {
   PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request.tenant()));
   PERCH_RETURN_IF_ERROR(ValidateRequest(request));
-  Submission submission{tenant, HashSpec(request.spec()), DraftSession(services, tenant, request),
-                        services.Warnings()};
+  std::optional<Purposes> parent_purposes;
+  auto draft = DraftSession(services, tenant, request, parent_purposes);
+  Submission submission{tenant, HashSpec(request.spec()), std::move(draft), services.Warnings(),
+                        std::move(parent_purposes)};
   if (submission.draft.ok() && submission.draft->has_worktree() &&
       services.worktrees.SourceIsDirty(submission.draft->worktree())) {
     submission.warnings.emplace_back(

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "perch/store/v1/records.pb.h"
+#include "policy/knowledge_choice.h"
 #include "supervisor/sessions/services.h"
 
 namespace perch {
@@ -16,6 +18,8 @@ struct Submission {
   // counts only if the key does not already name a result.
   absl::StatusOr<store::v1::SessionRecord> draft;
   std::vector<std::string> warnings;
+  // Those that its parent selected, if it has a parent.
+  std::optional<Purposes> parent_purposes;
 };
 
 // Checks the request, its workspace and its parent. It blocks, and runs git for a worktree.

@@ -8,6 +8,7 @@
 #include "policy/environment.h"
 #include "supervisor/sessions/node_output.h"
 #include "supervisor/sessions/request.h"
+#include "supervisor/sessions/session_knowledge.h"
 #include "supervisor/sessions/session_path.h"
 #include "supervisor/workspace/checkout.h"
 
@@ -56,7 +57,8 @@ class Planner {
     BuildEnvironment(variables);
     if (variables.has_umask()) umask_ = variables.umask();
     PERCH_ASSIGN_OR_RETURN(const std::string program, FindExecutor());
-    path_ = PlanPath(services_, {agent_, program, directory_, environment_}, gateway_, record_);
+    path_ = PlanPath(services_, {agent_, program, directory_, environment_, source_tokens_},
+                     gateway_, record_);
     LaunchPlan plan{.refusal = path_.refusal};
     if (path_.gateway_step) {
       *plan.request.mutable_prepare()->mutable_gateway() = *path_.gateway_step;
@@ -95,13 +97,12 @@ class Planner {
 
   void BuildEnvironment(const v1::Environment& variables) {
     Environment base = BasicVariables(services_.environment, services_.config.pass_variables);
-    if (agent_) {
-      const std::string provider = ProviderOf(*agent_, session_.spec().agent().model());
-      base.merge(CredentialsOf(provider, services_.environment));
-      environment_ = ForAgent(provider, ApplyVariables(variables, std::move(base)));
-    } else {
-      environment_ = ForCommand(ApplyVariables(variables, std::move(base)));
-    }
+    const std::string provider = agent_ ? ProviderOf(*agent_, session_.spec().agent().model()) : "";
+    if (agent_) base.merge(CredentialsOf(provider, services_.environment));
+    environment_ = ApplyVariables(variables, std::move(base));
+    source_tokens_ = TakeSourceTokens(services_.config.knowledge, environment_);
+    environment_ =
+        agent_ ? ForAgent(provider, std::move(environment_)) : ForCommand(std::move(environment_));
     UndoEnclosingGateway(environment_);
     environment_["PWD"] = directory_;
     // So that a perch command inside the session finds it.
@@ -131,7 +132,7 @@ class Planner {
     // First, since the check gets nothing of the gateway.
     PERCH_RETURN_IF_ERROR(PlanCheck(launch));
     session_.clear_traffic();
-    if (path_.uses_gateway) UseGateway(launch);
+    if (path_.routes_model || !session_.knowledge().empty()) UseGateway(launch);
     if (agent_) {
       PERCH_RETURN_IF_ERROR(PlanAgent(program, launch));
     } else {
@@ -147,16 +148,17 @@ class Planner {
 
   void UseGateway(keeper::v1::Launch& launch) {
     launch.set_uses_gateway(true);
-    session_.mutable_traffic();
-    MarkGateway(gateway_->url(), environment_);
     if (!gateway_->mcp_url().empty()) {
       environment_["PERCH_MCP_URL"] = gateway_->mcp_url();
       environment_["PERCH_MCP_TOKEN"] = gateway_->mcp_token();
     }
+    ExemptLoopback(environment_);
+    if (!path_.routes_model) return;
+    session_.mutable_traffic();
+    MarkGateway(gateway_->url(), environment_);
     if (agent_) return;
     environment_["ANTHROPIC_BASE_URL"] = gateway_->url() + "/anthropic";
     environment_["OPENAI_BASE_URL"] = gateway_->url() + "/openai/v1";
-    ExemptLoopback(environment_);
   }
 
   absl::Status PlanAgent(const std::string& program, keeper::v1::Launch& launch) const {
@@ -181,9 +183,13 @@ class Planner {
                               .conversation_id = chat_.conversation_id(),
                               .provider_urls = services_.config.provider_urls,
                               .environment = environment_};
-    if (path_.uses_gateway) {
-      context.gateway = {absl::StrCat(gateway_->url(), "/", path_.route.api), path_.route,
-                         gateway_->mcp_url(), !session_.chat_id().empty()};
+    if (path_.routes_model || !session_.knowledge().empty()) {
+      context.gateway = {
+          .url = path_.routes_model ? absl::StrCat(gateway_->url(), "/", path_.route.api) : "",
+          .route = path_.route,
+          .mcp_url = gateway_->mcp_url(),
+          .in_chat = !session_.chat_id().empty(),
+          .excludes_other_servers = !session_.knowledge().empty()};
     }
     PERCH_ASSIGN_OR_RETURN(Invocation invocation, BuildInvocation(*agent_, task, context));
     PERCH_RETURN_IF_ERROR(MakeDirectory(files));
@@ -232,6 +238,7 @@ class Planner {
   ChatRecord chat_;
   std::string directory_;
   Environment environment_;
+  Environment source_tokens_;
   std::optional<uint32_t> umask_;
   PathPlan path_;
 };

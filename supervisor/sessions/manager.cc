@@ -110,7 +110,7 @@ absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest&
   }
   if (session.key().empty()) session.set_key(session.id());
   if (record.has_worktree()) record.mutable_worktree()->set_name(session.id());
-  PERCH_RETURN_IF_ERROR(chats_.Join(record, batch));
+  PERCH_RETURN_IF_ERROR(chats_.Join(record, submission.parent_purposes, batch));
   std::vector<FinishedArtifact> prompt;
   if (session.spec().has_agent()) {
     PERCH_ASSIGN_OR_RETURN(*session.mutable_prompt(),

@@ -20,6 +20,8 @@
 namespace perch {
 namespace {
 
+constexpr int kMaxSources = 32;
+
 template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
@@ -144,6 +146,7 @@ v1::SessionSpec Normalised(v1::SessionSpec spec) {
   }
   if (spec.projection_budget_bytes() == 0)
     spec.set_projection_budget_bytes(kDefaultProjectionBytes);
+  std::ranges::sort(*spec.mutable_knowledge());
   spec.mutable_limits()->mutable_timeout();
   spec.mutable_limits()->mutable_stall_timeout();
   v1::Workspace& workspace = *spec.mutable_workspace();
@@ -196,6 +199,8 @@ absl::Status ValidateRequest(const v1::StartSessionRequest& request) {
   PERCH_RETURN_IF_ERROR(CheckName("the chat's name", spec.chat()));
   PERCH_RETURN_IF_ERROR(CheckName("the parent's id", spec.parent_id()));
   PERCH_RETURN_IF_ERROR(CheckName("the association id", spec.association_id()));
+  if (spec.knowledge_size() > kMaxSources)
+    return Invalid("at most ", kMaxSources, " sources can be named");
   PERCH_RETURN_IF_ERROR(CheckLabels(spec));
   PERCH_RETURN_IF_ERROR(CheckAmounts(spec));
   return CheckEnvironment(request.environment());

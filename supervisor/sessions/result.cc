@@ -11,6 +11,7 @@
 #include "executors/agents/event_stream.h"
 #include "executors/keeper/leftovers.h"
 #include "supervisor/sessions/sealer.h"
+#include "supervisor/sessions/session_knowledge.h"
 #include "supervisor/sessions/session_path.h"
 #include "supervisor/sessions/session_projection.h"
 #include "supervisor/sessions/session_traffic.h"
@@ -93,12 +94,17 @@ class ResultBuilder {
     if (session_.has_traffic()) {
       PERCH_ASSIGN_OR_RETURN(account_, StoreTraffic(directory_.path(), sealer_, session_));
     }
+    if (!session_.knowledge().empty())
+      PERCH_RETURN_IF_ERROR(StoreCalls(directory_.path(), sealer_, session_));
     Judge();
     if (agent_) PERCH_RETURN_IF_ERROR(AddAgentReport());
     PERCH_RETURN_IF_ERROR(AddCost());
     if (result_.record.has_worktree()) PERCH_RETURN_IF_ERROR(AddWork());
+    // Its output may quote Memory or Context.
+    const Compressor* compressor =
+        session_.purposes().empty() ? services_.compressor.get() : nullptr;
     PERCH_ASSIGN_OR_RETURN(*session_.mutable_projection(),
-                           ProjectSession(session_, sealer_, services_.compressor.get()));
+                           ProjectSession(session_, sealer_, compressor));
     return absl::OkStatus();
   }
 

@@ -290,7 +290,7 @@ void SessionRunner::Launch() {
 void SessionRunner::Follow(LaunchPlan plan) {
   *record_.mutable_session() = std::move(plan.session);
   if (plan.refusal) return Refuse(*std::move(plan.refusal));
-  if (HasFallenBack(session()) || (plan.request.has_launch() && session().has_traffic())) {
+  if (HasFallenBack(session()) || plan.request.launch().uses_gateway()) {
     // Whatever becomes of this daemon, the result must name the path that ran.
     if (const absl::Status saved = Save(Durability::kSynced); !saved.ok()) {
       return RetryLater(saved, [this] { Advance(); });

@@ -79,9 +79,24 @@ absl::StatusOr<ArtifactReader> Sealer::Open(const v1::ArtifactRef& artifact) con
   return store_.Open(finished->record);
 }
 
-absl::StatusOr<ArtifactWriter> Sealer::Create(absl::string_view role) {
+absl::StatusOr<v1::ArtifactRef> Sealer::SealResult(absl::string_view role,
+                                                   const v1::KnowledgeSource& source,
+                                                   absl::string_view json) {
+  PERCH_ASSIGN_OR_RETURN(ArtifactWriter writer, Create(role, &source));
+  PERCH_RETURN_IF_ERROR(writer.Append(json));
+  return Finish(writer);
+}
+
+absl::StatusOr<ArtifactWriter> Sealer::Create(absl::string_view role,
+                                              const v1::KnowledgeSource* source) {
   v1::Artifact description;
   description.set_owner(session_id_);
+  if (source != nullptr) {
+    description.set_kind(source->kind());
+    description.add_purposes(source->purpose());
+  } else {
+    description.mutable_purposes()->Assign(purposes_.begin(), purposes_.end());
+  }
   return store_.Create(tenant_, std::move(description), absl::StrCat(session_id_, "/", role));
 }
 

@@ -16,9 +16,17 @@ class Sealer {
   using Observer = std::function<void(absl::string_view)>;
 
   Sealer(ArtifactStore& store, const v1::Session& session, std::vector<FinishedArtifact>& sealed)
-      : store_(store), tenant_(session.tenant()), session_id_(session.id()), sealed_(sealed) {}
+      : store_(store),
+        tenant_(session.tenant()),
+        session_id_(session.id()),
+        purposes_(session.purposes().begin(), session.purposes().end()),
+        sealed_(sealed) {}
 
   absl::StatusOr<v1::ArtifactRef> SealText(absl::string_view role, absl::string_view text);
+  // What `source` answered, which is exact and has that source's purpose alone.
+  absl::StatusOr<v1::ArtifactRef> SealResult(absl::string_view role,
+                                             const v1::KnowledgeSource& source,
+                                             absl::string_view json);
   // `observe` sees the bytes once, as they pass. A file that was never made counts as empty.
   absl::StatusOr<v1::ArtifactRef> SealFile(absl::string_view role, const std::string& path,
                                            const Observer& observe = nullptr);
@@ -27,12 +35,14 @@ class Sealer {
   absl::StatusOr<ArtifactReader> Open(const v1::ArtifactRef& artifact) const;
 
  private:
-  absl::StatusOr<ArtifactWriter> Create(absl::string_view role);
+  absl::StatusOr<ArtifactWriter> Create(absl::string_view role,
+                                        const v1::KnowledgeSource* source = nullptr);
   absl::StatusOr<v1::ArtifactRef> Finish(ArtifactWriter& writer);
 
   ArtifactStore& store_;
   std::string tenant_;
   std::string session_id_;
+  std::vector<std::string> purposes_;
   std::vector<FinishedArtifact>& sealed_;
 };
 

@@ -9,7 +9,9 @@
 #include "base/text.h"
 #include "perch/gateway/v1/gateway.pb.h"
 #include "policy/environment.h"
+#include "policy/knowledge_choice.h"
 #include "policy/path_choice.h"
+#include "supervisor/sessions/session_knowledge.h"
 
 namespace perch {
 namespace {
@@ -23,8 +25,8 @@ constexpr absl::string_view kUsualProxyPort = ":8787";
 
 std::string Shown(absl::string_view text) { return MaskCredentials(OneLine(text, 1000)); }
 
-Routes FindRoutes(const Services& services, const ExecutorSite& site, const v1::SessionSpec& spec) {
-  const auto& urls = services.config.provider_urls;
+Routes FindRoutes(const ExecutorSite& site, const v1::SessionSpec& spec,
+                  const std::map<std::string, std::string>& urls) {
   Routes routes;
   if (site.agent) {
     ModelRoute route =
@@ -88,10 +90,13 @@ gateway::v1::Plan GatewayPlan(const Services& services, const PathsConfig& paths
   plan.set_closes_lease(session.chat_id().empty());
   plan.set_lease_directory(
       LeaseDirectory(services.home, plan.closes_lease() ? session.id() : session.chat_id()));
-  for (const auto& [api, route] : routes) (*plan.mutable_upstreams())[api] = UpstreamOf(api, route);
+  for (const auto& [api, route] : routes) {
+    if (!route.api.empty()) (*plan.mutable_upstreams())[api] = UpstreamOf(api, route);
+  }
   if (session.path() != v1::PATH_DIRECT) {
     *plan.mutable_proxy() = ProxyOf(session.path(), paths, services.home);
   }
+  plan.set_forbids_proxies(!session.purposes().empty());
   plan.set_agent(session.spec().agent().name());
   plan.mutable_exact_tools()->Assign(paths.exact_tools.begin(), paths.exact_tools.end());
   const double limit = record.limits().spend_usd();
@@ -131,6 +136,40 @@ Outcome Block(const PathFault& fault, absl::string_view why, v1::Session& sessio
   return {v1::EXIT_REASON_PATH_UNAVAILABLE, absl::StrCat(why, ": ", fault.detail)};
 }
 
+// Also notes which of the session's sources are down.
+std::optional<Outcome> FindRefusal(const Pairing& pairing, bool routes_model,
+                                   const std::optional<keeper::v1::Gateway>& gateway,
+                                   v1::Session& session) {
+  if (HasFallenBack(session) && session.spec().forbid_fallback()) {
+    return Block({session.path_reason(), session.path_detail()},
+                 "its proxy cannot be used, and the request forbids fallback", session);
+  }
+  const bool found_proxy = gateway && gateway->fault() == v1::PATH_REASON_ALREADY_PROXIED;
+  if (!session.purposes().empty() && (found_proxy || !pairing.proxy_in_use.empty())) {
+    return Block({v1::PATH_REASON_ALREADY_PROXIED,
+                  found_proxy ? Shown(gateway->fault_detail()) : pairing.proxy_in_use},
+                 "Memory and Context may not go through a compression proxy", session);
+  }
+  if (routes_model && !pairing.obstacle.empty()) {
+    return Block({v1::PATH_REASON_UNSUPPORTED_PAIRING, pairing.obstacle},
+                 "its spend limit cannot be enforced", session);
+  }
+  if (!gateway) return std::nullopt;
+  if (gateway->url().empty() && (routes_model || !session.purposes().empty())) {
+    return Block({gateway->fault(), Shown(gateway->fault_detail())}, "it needs a gateway", session);
+  }
+  session.clear_degraded();
+  for (v1::KnowledgeSource& source : *session.mutable_knowledge()) {
+    const auto fault = gateway->source_faults().find(source.name());
+    source.set_fault(fault == gateway->source_faults().end() ? "" : Shown(fault->second));
+    if (!source.fault().empty()) session.set_degraded(true);
+  }
+  const v1::KnowledgeSource* down = FindBlockingSource(session);
+  if (down == nullptr) return std::nullopt;
+  return Outcome{v1::EXIT_REASON_SOURCE_UNAVAILABLE,
+                 absl::StrCat("the required source ", down->name(), " is down: ", down->fault())};
+}
+
 }  // namespace
 
 void NoteGatewayFault(const keeper::v1::Gateway& gateway, v1::Session& session) {
@@ -142,14 +181,21 @@ void NoteGatewayFault(const keeper::v1::Gateway& gateway, v1::Session& session) 
   FallBack({gateway.fault(), detail}, session);
 }
 
-PathPlan PlanPath(const Services& services, const ExecutorSite& site,
+PathPlan PlanPath(Services& services, const ExecutorSite& site,
                   const std::optional<keeper::v1::Gateway>& gateway, SessionRecord& record) {
   v1::Session& session = *record.mutable_session();
   const bool has_spend_limit = record.limits().spend_usd() > 0;
+  const bool holds_knowledge = !session.purposes().empty();
   // Most commands have no model, and their launch is kept quick.
-  if (!site.agent && !has_spend_limit && session.assigned_path() == v1::PATH_DIRECT) return {};
+  if (!site.agent && !has_spend_limit && !holds_knowledge &&
+      session.assigned_path() == v1::PATH_DIRECT)
+    return {};
 
-  const Routes routes = FindRoutes(services, site, session.spec());
+  // A command whose model has no gateway goes by its own variables alone.
+  const bool takes_our_urls = site.agent || has_spend_limit || !holds_knowledge;
+  const Routes routes = FindRoutes(
+      site, session.spec(),
+      takes_our_urls ? services.config.provider_urls : std::map<std::string, std::string>());
   PathPlan plan{.route = routes.begin()->second};
   for (const auto& [api, route] : routes) {
     for (const std::string& warning : route.warnings) AddWarning(Shown(warning), session);
@@ -166,22 +212,17 @@ PathPlan PlanPath(const Services& services, const ExecutorSite& site,
     paths.allow_one_sided &= pairing.chatgpt_login || !site.agent;
   }
 
-  constexpr absl::string_view kNoLimit = "its spend limit cannot be enforced";
-  if (HasFallenBack(session) && session.spec().forbid_fallback()) {
-    plan.refusal = Block({session.path_reason(), session.path_detail()},
-                         "its proxy cannot be used, and the request forbids fallback", session);
-  } else if (session.path() == v1::PATH_DIRECT && !has_spend_limit) {
-    return plan;
-  } else if (!pairing.obstacle.empty()) {
-    plan.refusal =
-        Block({v1::PATH_REASON_UNSUPPORTED_PAIRING, pairing.obstacle}, kNoLimit, session);
-  } else if (!gateway) {
-    plan.gateway_step =
-        GatewayStep(services, site, session.id(), GatewayPlan(services, paths, record, routes));
-  } else if (gateway->url().empty()) {
-    plan.refusal = Block({gateway->fault(), Shown(gateway->fault_detail())}, kNoLimit, session);
-  } else {
-    plan.uses_gateway = true;
+  plan.routes_model = session.path() != v1::PATH_DIRECT || has_spend_limit;
+  plan.refusal = FindRefusal(pairing, plan.routes_model, gateway, session);
+  // Only a gateway asks an upstream whether it is a proxy.
+  const bool must_ask = holds_knowledge && std::ranges::any_of(routes, [](const auto& entry) {
+                          return UpstreamOf(entry.first, entry.second).may_be_proxy();
+                        });
+  if (!plan.refusal && !gateway &&
+      (plan.routes_model || must_ask || !session.knowledge().empty())) {
+    gateway::v1::Plan task = GatewayPlan(services, paths, record, routes);
+    PlanSources(services, session, site.source_tokens, task);
+    plan.gateway_step = GatewayStep(services, site, session.id(), std::move(task));
   }
   return plan;
 }

@@ -19,6 +19,8 @@ struct ExecutorSite {
   std::string program;
   std::string directory;
   const Environment& environment;
+  // What was taken out of that for the sources.
+  const Environment& source_tokens;
 };
 
 // With neither a step nor a refusal, the executor can be launched.
@@ -26,15 +28,16 @@ struct PathPlan {
   // The gateway to start first. Its report decides the rest.
   std::optional<keeper::v1::Step> gateway_step;
   std::optional<Outcome> refusal;
-  // The executor's traffic goes to the gateway that has reported.
-  bool uses_gateway = false;
+  // The executor's model traffic goes to the gateway that has reported.
+  bool routes_model = false;
   // An agent's.
   ModelRoute route;
 };
 
-// Takes the next step, and updates the session's path, its reason and its warnings. `gateway` is
-// what the keeper has reported, if it was told to start one. It blocks, and is safe to repeat.
-PathPlan PlanPath(const Services& services, const ExecutorSite& site,
+// Takes the next step, and updates the session's path, its reason, its warnings and its sources.
+// `gateway` is what the keeper has reported, if it was told to start one. It blocks, and is safe to
+// repeat.
+PathPlan PlanPath(Services& services, const ExecutorSite& site,
                   const std::optional<keeper::v1::Gateway>& gateway,
                   store::v1::SessionRecord& record);
 

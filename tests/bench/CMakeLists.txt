@@ -8,7 +8,11 @@ target_link_libraries(bench-fill PRIVATE perch_sessions)
 add_executable(bench-relay relay.cc)
 target_link_libraries(bench-relay PRIVATE perch_http)
 
-set_target_properties(bench-latency bench-fill bench-relay PROPERTIES
+add_executable(bench-calls calls.cc)
+target_link_libraries(bench-calls PRIVATE perch_knowledge)
+
+set_target_properties(bench-latency bench-fill bench-relay bench-calls PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-add_custom_target(benchmarks DEPENDS bench-latency bench-fill bench-relay)
-add_dependencies(benchmarks python_stubs perch perch-keeper perch-fake-agent)
+add_custom_target(benchmarks DEPENDS bench-latency bench-fill bench-relay bench-calls)
+add_dependencies(benchmarks python_stubs perch perch-keeper perch-gateway perch-fake-agent
+                 perch-fake-provider perch-fake-proxy perch-source-keeper)

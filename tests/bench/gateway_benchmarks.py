@@ -1,12 +1,18 @@
-"""The gateway beside nginx. Each benchmark yields rows as those of session_benchmarks do."""
+"""The gateway beside nginx, and its router beside a direct call."""
 
 import contextlib
+import http.client
+import io
+import json
 import socket
 import subprocess
+from statistics import median
+from urllib.parse import urlsplit
 
 from harness import BIN, wait_until
+from knowledge.sources import STDIO_STORE, Router
 from paths.proxied import Proxied, gateway_of
-from session_benchmarks import MIB, TOOLS, resident
+from session_benchmarks import MIB, TOOLS, resident, seconds
 
 NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
@@ -100,4 +106,54 @@ def gateway(perch):
     yield "  gained over 1,000 turns", (late - early) / MIB, "MiB", 0.5
 
 
-ALL = {"gateway": gateway}
+def stdio_milliseconds(send, calls=1000):
+    message = {"id": 1, "method": "tools/call", "params": {"name": "list", "arguments": {}}}
+    return median(seconds(lambda: send(json.dumps(message).encode())) for _ in range(calls)) * 1000
+
+
+def router(perch):
+    with contextlib.ExitStack() as stack:
+        server = start(stack, TOOLS / "bench-calls", "serve", stdout=subprocess.PIPE)
+        url = await_server(int(server.stdout.readline())) + "/mcp"
+        usual = {"kind": "memory", "purpose": "p", "reads": ["search", "list"]}
+        variables = {"STORE": str(perch.root / "store.json")}
+        perch.configure(
+            {
+                "knowledge.web": {**usual, "url": url},
+                "knowledge.local": {**usual, "command": STDIO_STORE},
+                "knowledge.local.env": variables,
+            }
+        )
+        env = Router(perch, "web", "local").env
+        ways = [url, "none", env["PERCH_MCP_URL"], env["PERCH_MCP_TOKEN"]]
+        direct, routed = map(
+            float, subprocess.check_output([TOOLS / "bench-calls", "ask", *ways]).split()
+        )
+
+        own = start(
+            stack,
+            *STDIO_STORE,
+            env=variables,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+        )
+        lines = io.BufferedReader(own.stdout)
+        lines.readline()
+        piped = stdio_milliseconds(lambda body: (own.stdin.write(body + b"\n"), lines.readline()))
+        connection = http.client.HTTPConnection(urlsplit(env["PERCH_MCP_URL"]).netloc)
+        fields = {"authorization": f"Bearer {env['PERCH_MCP_TOKEN']}"}
+
+        def post(body):
+            connection.request("POST", "/mcp", body, fields)
+            assert b"[]" in connection.getresponse().read()
+
+        kept = stdio_milliseconds(post)
+
+    yield "a direct call over HTTP, with a result of 4 KB", direct, "ms", None
+    yield "  added by the router", routed - direct, "ms", 1
+    yield "a direct call of a stdio server", piped, "ms", None
+    yield "  added by the router, the keeper and HTTP", kept - piped, "ms", 1
+
+
+ALL = {"gateway": gateway, "router": router}

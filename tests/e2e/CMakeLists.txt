@@ -9,7 +9,8 @@ add_custom_command(
           --plugin=protoc-gen-grpc=${GRPC_PYTHON_PLUGIN} ${protos}
   DEPENDS ${protos})
 add_custom_target(python_stubs DEPENDS ${stubs}/perch/v1/session_pb2.py)
-add_dependencies(tests python_stubs perch perch-keeper perch-gateway perch-fake-agent perch-fake-provider
+add_dependencies(tests python_stubs perch perch-keeper perch-gateway perch-source-keeper
+                 perch-fake-agent perch-fake-provider
   perch-fake-proxy)
 
 # pytest_suite(NAME LABEL ARGUMENT...)

@@ -1,0 +1,48 @@
+#include "routing/knowledge/call_log.h"
+
+#include <fcntl.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+#include <google/protobuf/util/delimited_message_util.h>
+
+#include "base/files.h"
+
+namespace perch {
+
+absl::Status CallLog::Append(const gateway::v1::CallRecord& record) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream stream(&bytes);
+    PERCH_CHECK(google::protobuf::util::SerializeDelimitedToZeroCopyStream(record, &stream));
+  }
+  const std::lock_guard lock(mutex_);
+  if (!file_.valid()) {
+    PERCH_ASSIGN_OR_RETURN(file_, OpenFile(path_, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND));
+  }
+  absl::Status written = WriteAll(file_.get(), bytes);
+  if (written.ok()) size_ += bytes.size();
+  if (!written.ok() && ftruncate(file_.get(), size_) != 0) return ErrnoError(path_);
+  return written;
+}
+
+absl::Status CallLog::Sync() {
+  const std::lock_guard lock(mutex_);
+  return file_.valid() ? SyncFile(file_.get()) : absl::OkStatus();
+}
+
+absl::Status CallLog::Read(const std::string& path,
+                           const std::function<absl::Status(gateway::v1::CallRecord&)>& visit) {
+  const absl::StatusOr<UniqueFd> file = OpenFile(path, O_RDONLY);
+  if (absl::IsNotFound(file.status())) return absl::OkStatus();
+  PERCH_RETURN_IF_ERROR(file.status());
+  google::protobuf::io::FileInputStream stream(file->get());
+  // A power loss can leave zeros, which read as records without a call.
+  for (gateway::v1::CallRecord record;
+       google::protobuf::util::ParseDelimitedFromZeroCopyStream(&record, &stream, nullptr) &&
+       record.has_call();
+       record.Clear()) {
+    PERCH_RETURN_IF_ERROR(visit(record));
+  }
+  return stream.GetErrno() == 0 ? absl::OkStatus() : ErrnoError(path, stream.GetErrno());
+}
+
+}  // namespace perch

@@ -1,0 +1,199 @@
+#include <algorithm>
+#include <mutex>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/steady_time.h"
+#include "base/units.h"
+#include "routing/http/client.h"
+#include "routing/knowledge/json_rpc.h"
+#include "routing/knowledge/source.h"
+#include "routing/wire/event_splitter.h"
+
+namespace perch {
+namespace {
+
+// Well under the five seconds of Node's and Python's servers, since a write that met a closing
+// connection would have an unknown outcome.
+constexpr absl::Duration kMaxIdle = absl::Seconds(2);
+constexpr absl::Duration kCourtesyTimeout = absl::Seconds(1);
+
+// What the server agreed to in `initialize`.
+struct McpSession {
+  std::string id;
+  std::string version;
+};
+
+struct Posted {
+  SourceAnswer answer;
+  int status = 0;
+  std::string session_id;
+};
+
+// Streamable HTTP. It follows no redirect, so the token goes to one server only.
+class HttpSource final : public SourceClient {
+ public:
+  explicit HttpSource(const gateway::v1::Source& plan) : plan_(plan) {
+    status_ = [&] {
+      if (!std::ranges::all_of(plan.token(), absl::ascii_isgraph)) {
+        return absl::InvalidArgumentError("its token has a blank or a control character");
+      }
+      PERCH_ASSIGN_OR_RETURN(Url url, Url::Parse(plan.url()));
+      PERCH_ASSIGN_OR_RETURN(auto forward_proxy, ForwardProxyFor(url, CurrentEnvironment()));
+      client_.emplace(std::move(url), std::move(forward_proxy), kMaxIdle);
+      return absl::OkStatus();
+    }();
+    // As it was written, since a final slash and a query matter here.
+    const size_t start = plan.url().find_first_of("/?", plan.url().find("://") + 3);
+    target_ = start == std::string::npos ? "" : plan.url().substr(start);
+    if (!target_.starts_with('/')) target_.insert(0, "/");
+  }
+
+  SourceAnswer Send(const SourceRequest& request) override {
+    if (!status_.ok()) return SourceAnswer::NotDone(status_.message());
+    const absl::Duration timeout = absl::Milliseconds(plan_.timeout_ms());
+    const Patience patience{.check = [&request, timeout, deadline = SteadyNow() + timeout] {
+      if (request.cancelled != nullptr && *request.cancelled)
+        return absl::CancelledError("cancelled");
+      if (SteadyNow() < deadline) return absl::OkStatus();
+      return absl::DeadlineExceededError("it did not answer within " +
+                                         absl::FormatDuration(timeout));
+    }};
+    for (bool renewed = false;; renewed = true) {
+      const absl::StatusOr<McpSession> session = OpenSession(patience);
+      if (!session.ok()) return SourceAnswer::NotDone(session.status().message());
+      const uint64_t id = ++last_id_;
+      Posted posted =
+          Post(*session, id, RpcRequest(id, request.method, request.parameters), patience);
+      if (posted.answer.outcome == v1::CALL_OUTCOME_UNKNOWN && !patience.check().ok()) {
+        Notify(*session, CancelNotification(id));
+      }
+      // 404 says that the session has expired and nothing was done. Some servers say 400, which
+      // proves less.
+      if (session->id.empty() || (posted.status != 404 && posted.status != 400)) {
+        return std::move(posted.answer);
+      }
+      ForgetSession(*session);
+      if (renewed || (request.is_write && posted.status != 404)) return std::move(posted.answer);
+    }
+  }
+
+  void Close() override {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock && session_ && !session_->id.empty()) Notify(*session_, "");
+  }
+
+ private:
+  absl::StatusOr<McpSession> OpenSession(const Patience& patience) {
+    const std::lock_guard lock(mutex_);
+    if (session_) return *session_;
+    const uint64_t id = ++last_id_;
+    Posted posted = Post({}, id, RpcRequest(id, "initialize", InitializeParameters()), patience);
+    if (!posted.answer.answered()) return absl::UnavailableError(posted.answer.fault);
+    const JsonDocument result(std::move(posted.answer.json));
+    McpSession session{std::move(posted.session_id), result.root()["protocolVersion"].Text()};
+    if (!IsKnownMcpVersion(session.version)) {
+      return absl::UnavailableError("it agrees to no version of MCP that perch knows");
+    }
+    Notify(session, InitializedNotification());
+    return session_.emplace(std::move(session));
+  }
+
+  void ForgetSession(const McpSession& expired) {
+    const std::lock_guard lock(mutex_);
+    if (session_ && session_->id == expired.id) session_.reset();
+  }
+
+  HttpHead HeadFor(const McpSession& session) const {
+    HttpHead head{.method = "POST",
+                  .target = target_,
+                  .fields = {{"Accept", "application/json, text/event-stream"},
+                             {"Content-Type", "application/json"},
+                             {"User-Agent", "perch"}}};
+    if (!plan_.token().empty()) head.Set("Authorization", "Bearer " + plan_.token());
+    if (!session.id.empty()) head.Set("Mcp-Session-Id", session.id);
+    if (!session.version.empty()) head.Set("MCP-Protocol-Version", session.version);
+    return head;
+  }
+
+  // Sends a message that has no answer, or with none ends the session.
+  void Notify(const McpSession& session, absl::string_view message) {
+    HttpHead head = HeadFor(session);
+    if (message.empty()) head.method = "DELETE";
+    auto stream = client_->Send(head, message, {.limit = kCourtesyTimeout});
+    if (stream.ok() && (*stream)->ReadResponse(head.method).ok())
+      client_->Release(*std::move(stream));
+  }
+
+  Posted Post(const McpSession& session, uint64_t id, absl::string_view message,
+              const Patience& patience) {
+    // An error here means that no whole request has left.
+    auto stream = client_->Send(HeadFor(session), message, patience);
+    if (!stream.ok()) return {SourceAnswer::NotDone(stream.status().message())};
+    const absl::StatusOr<HttpHead> head = (*stream)->ReadResponse("POST");
+    if (!head.ok()) return {SourceAnswer::Unknown(head.status().message())};
+    Posted posted{.status = head->status, .session_id = std::string(head->Get("mcp-session-id"))};
+    if (head->status >= 300) {
+      const std::string fault =
+          absl::StrCat("it answered ", head->status,
+                       head->status < 400 ? ", and perch follows no redirect" : "");
+      // A redirect may come after the work, as may a server's error.
+      const bool refused = head->status / 100 == 4 || head->status == 307 || head->status == 308;
+      posted.answer = refused ? SourceAnswer::NotDone(fault) : SourceAnswer::Unknown(fault);
+      return posted;
+    }
+    const bool streamed =
+        absl::StartsWithIgnoreCase(head->Get("content-type"), "text/event-stream");
+    const absl::StatusOr<SourceAnswer> answer =
+        ReadAnswer(**stream, streamed, session, id, patience);
+    posted.answer = answer.ok() ? *answer : SourceAnswer::Unknown(answer.status().message());
+    if (answer.ok()) client_->Release(*std::move(stream));
+    return posted;
+  }
+
+  absl::StatusOr<SourceAnswer> ReadAnswer(HttpStream& stream, bool streamed,
+                                          const McpSession& session, uint64_t id,
+                                          const Patience& patience) {
+    const absl::Status too_large = absl::OutOfRangeError("its answer is over the max_result of " +
+                                                         FormatSize(plan_.max_result_bytes()));
+    std::optional<absl::StatusOr<SourceAnswer>> answer;
+    const EventSplitter::Sink read = [&](std::string text) {
+      const JsonDocument document(std::move(text));
+      const JsonSpan message = document.root();
+      if (answer || !message["id"]) return;
+      if (message["method"]) return Notify(session, ResponseToServer(message));
+      if (message["id"].Count() == id) answer = SourceAnswer::Of(message);
+      if (answer && (*answer)->json.size() > plan_.max_result_bytes()) answer = too_large;
+    };
+    EventSplitter events;
+    std::string bytes;
+    while (!answer && !stream.received()) {
+      // Also for a server that keeps talking and never answers.
+      PERCH_RETURN_IF_ERROR(patience.check());
+      PERCH_RETURN_IF_ERROR(stream.ReadSome(bytes));
+      if (streamed) events.Feed(std::exchange(bytes, ""), read);
+      if (bytes.size() + events.pending_bytes() > plan_.max_result_bytes() + 1024) return too_large;
+    }
+    if (!answer) streamed ? events.Finish(read) : read(std::move(bytes));
+    return std::move(answer).value_or(
+        absl::UnavailableError("its response ended without an answer"));
+  }
+
+  const gateway::v1::Source& plan_;
+  absl::Status status_;
+  std::optional<HttpClient> client_;
+  std::string target_;
+  std::atomic<uint64_t> last_id_ = 0;
+  std::mutex mutex_;
+  std::optional<McpSession> session_;
+};
+
+}  // namespace
+
+std::unique_ptr<SourceClient> MakeHttpSource(const gateway::v1::Source& plan) {
+  return std::make_unique<HttpSource>(plan);
+}
+
+}  // namespace perch

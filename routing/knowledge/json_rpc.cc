@@ -1,0 +1,67 @@
+#include "routing/knowledge/json_rpc.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
+#include "routing/knowledge/source.h"
+
+namespace perch {
+
+SourceAnswer SourceAnswer::Of(JsonSpan response) {
+  const bool is_error = static_cast<bool>(response["error"]);
+  const JsonSpan value = response[is_error ? "error" : "result"];
+  if (!value.is_object()) return Unknown("its response has neither a result nor an error");
+  return {v1::CALL_OUTCOME_ANSWERED, std::string(value.raw()), is_error};
+}
+
+bool IsKnownMcpVersion(absl::string_view version) {
+  return version == kLatestMcpVersion || version == "2025-06-18" || version == "2025-03-26" ||
+         version == "2024-11-05";
+}
+
+std::string RpcRequest(uint64_t id, absl::string_view method, absl::string_view parameters) {
+  std::string line = absl::StrCat(R"({"jsonrpc":"2.0","id":)", id, R"(,"method":)",
+                                  JsonQuote(method), R"(,"params":)", parameters, "}");
+  // In JSON these are only ever between values.
+  std::ranges::replace_if(line, [](char c) { return c == '\n' || c == '\r'; }, ' ');
+  return line;
+}
+
+std::string InitializeParameters() {
+  return absl::Substitute(
+      R"({"protocolVersion":"$0","capabilities":{},"clientInfo":{"name":"perch","version":"1"}})",
+      kLatestMcpVersion);
+}
+
+std::string InitializedNotification() {
+  return R"({"jsonrpc":"2.0","method":"notifications/initialized"})";
+}
+
+std::string CancelNotification(uint64_t id) {
+  return absl::Substitute(
+      R"({"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":$0}})", id);
+}
+
+std::string ResponseToServer(JsonSpan request) {
+  return RpcResponse(request["id"].raw(), request["method"].Text() == "ping"
+                                              ? RpcResult("{}")
+                                              : RpcError(kMethodNotFound, "unknown method"));
+}
+
+std::string RpcResult(absl::string_view json) { return absl::StrCat(R"("result":)", json); }
+
+std::string RpcError(int code, absl::string_view message) {
+  return absl::Substitute(R"("error":{"code":$0,"message":$1})", code, JsonQuote(message));
+}
+
+std::string TextResult(absl::string_view text, bool is_error) {
+  return RpcResult(absl::Substitute(R"({"content":[{"type":"text","text":$0}],"isError":$1})",
+                                    JsonQuote(text), is_error));
+}
+
+std::string RpcResponse(absl::string_view id, absl::string_view member) {
+  return absl::StrCat(R"({"jsonrpc":"2.0","id":)", id, ",", member, "}");
+}
+
+}  // namespace perch

@@ -1,0 +1,32 @@
+// The messages of MCP that perch writes. Those for a server are on one line.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "routing/wire/json.h"
+
+namespace perch {
+
+inline constexpr absl::string_view kLatestMcpVersion = "2025-11-25";
+inline constexpr int kParseError = -32700;
+inline constexpr int kMethodNotFound = -32601;
+inline constexpr int kInvalidParameters = -32602;
+
+bool IsKnownMcpVersion(absl::string_view version);
+
+std::string RpcRequest(uint64_t id, absl::string_view method, absl::string_view parameters);
+std::string InitializeParameters();
+std::string InitializedNotification();
+std::string CancelNotification(uint64_t id);
+// To a server's own request. perch offers a server nothing, so it answers only a ping.
+std::string ResponseToServer(JsonSpan request);
+
+// The `result` or `error` member of a response.
+std::string RpcResult(absl::string_view json);
+std::string RpcError(int code, absl::string_view message);
+// A tool's result of one text.
+std::string TextResult(absl::string_view text, bool is_error);
+std::string RpcResponse(absl::string_view id, absl::string_view member);
+
+}  // namespace perch

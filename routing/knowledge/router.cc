@@ -1,0 +1,211 @@
+#include "routing/knowledge/router.h"
+
+#include <algorithm>
+#include <future>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
+#include "base/text.h"
+#include "routing/knowledge/json_rpc.h"
+
+namespace perch {
+namespace {
+
+constexpr size_t kMaxTools = 1000;
+constexpr int kMaxPages = 200;
+
+absl::StatusOr<std::vector<OfferedTool>> FetchTools(SourceClient& client) {
+  std::vector<OfferedTool> tools;
+  std::string parameters = "{}";
+  for (int pages = 0; pages < kMaxPages && tools.size() <= kMaxTools; ++pages) {
+    SourceAnswer answer = client.Send({"tools/list", parameters});
+    if (!answer.answered()) return absl::UnavailableError(answer.fault);
+    if (answer.is_error) return absl::UnavailableError("it refuses to list its tools");
+    const JsonDocument page(std::move(answer.json));
+    for (const JsonSpan tool : page.root()["tools"].children()) {
+      if (tool["name"].is_string()) tools.push_back({tool["name"].Text(), std::string(tool.raw())});
+    }
+    const JsonSpan cursor = page.root()["nextCursor"];
+    if (!cursor && tools.size() <= kMaxTools) return tools;
+    parameters = absl::StrCat(R"({"cursor":)", cursor.raw(), "}");
+  }
+  return absl::UnavailableError(
+      absl::StrCat("it lists more than ", kMaxTools, " tools or ", kMaxPages, " pages"));
+}
+
+std::string AsItCame(const SourceAnswer& answer) {
+  return answer.is_error ? R"("error":)" + answer.json : RpcResult(answer.json);
+}
+
+std::string TextPart(absl::string_view text) {
+  return absl::StrCat(R"({"type":"text","text":)", JsonQuote(text), "}");
+}
+
+}  // namespace
+
+KnowledgeRouter::KnowledgeRouter(const gateway::v1::Plan& plan, std::string log_file)
+    : log_(std::move(log_file)) {
+  for (const gateway::v1::Source& source : plan.sources()) {
+    const v1::KnowledgeSource& about = source.about();
+    const std::string& name = about.group().empty() ? about.name() : about.group();
+    auto unit = std::ranges::find(units_, name, &Unit::name);
+    if (unit == units_.end()) unit = units_.insert(unit, Unit{name});
+    const auto make = source.has_url() ? MakeHttpSource : MakeKeptSource;
+    unit->members.push_back({&source, about.fault().empty() ? make(source) : nullptr});
+    std::ranges::stable_sort(unit->members, {}, [](const Member& m) { return m.plan->priority(); });
+  }
+}
+
+bool KnowledgeRouter::Unit::IsRead(const std::string& tool) const {
+  return std::ranges::all_of(members, [&tool](const Member& member) {
+    return std::ranges::count(member.plan->reads(), tool) > 0;
+  });
+}
+
+std::map<std::string, std::string> KnowledgeRouter::Connect() {
+  using Tools = absl::StatusOr<std::vector<OfferedTool>>;
+  std::map<const Member*, std::future<Tools>> lists;
+  for (const Unit& unit : units_) {
+    for (const Member& member : unit.members) {
+      lists[&member] = std::async(std::launch::async, [&member]() -> Tools {
+        if (!member.client) return absl::UnavailableError(member.plan->about().fault());
+        return FetchTools(*member.client);
+      });
+    }
+  }
+  std::map<std::string, std::string> faults;
+  std::vector<ToolOwner> owners;
+  for (const Unit& unit : units_) {
+    ToolOwner& owner = owners.emplace_back(unit.name);
+    for (const Member& member : unit.members) {
+      Tools tools = lists[&member].get();
+      if (!tools.ok()) faults[member.plan->about().name()] = ToValidUtf8(tools.status().message());
+      if (!tools.ok() || owner.tools) continue;
+      for (OfferedTool& tool : *tools) tool.is_read = unit.IsRead(tool.name);
+      owner.tools = *std::move(tools);
+    }
+  }
+  catalogue_.emplace(owners);
+  return faults;
+}
+
+absl::Status KnowledgeRouter::Close() {
+  absl::Status synced = log_.Sync();
+  for (const Unit& unit : units_) {
+    for (const Member& member : unit.members) {
+      if (member.client) member.client->Close();
+    }
+  }
+  return synced;
+}
+
+std::string KnowledgeRouter::CallTool(const std::string& name, JsonSpan arguments,
+                                      const std::atomic<bool>& cancelled) {
+  const auto found = catalogue_->routes.find(name);
+  if (found == catalogue_->routes.end()) {
+    return RpcError(kInvalidParameters, absl::StrCat("unknown tool: ", OneLine(name, 128)));
+  }
+  const ToolRoute& route = found->second;
+  if (route.owners.empty()) {
+    return TextResult(
+        absl::StrCat("Nothing was done: it is ambiguous which source this is for. Call ",
+                     absl::StrJoin(route.alternatives, " or "), "."),
+        /*is_error=*/true);
+  }
+  const std::string parameters =
+      absl::StrCat(R"({"name":)", JsonQuote(route.tool), R"(,"arguments":)",
+                   arguments ? arguments.raw() : "{}", "}");
+  const Call call{route.tool, parameters, cancelled};
+  if (route.owners.size() > 1) return ReadFromAll(route.owners, call);
+  const Unit& unit = units_[route.owners[0]];
+  if (!unit.IsRead(route.tool)) return Write(unit, call);
+  const SourceAnswer answer = Read(unit, call).answer;
+  return answer.answered() ? AsItCame(answer)
+                           : TextResult("The read failed: " + answer.fault, /*is_error=*/true);
+}
+
+KnowledgeRouter::Outcome KnowledgeRouter::Ask(const Member& member, const Call& call,
+                                              bool is_write) {
+  const v1::KnowledgeSource& source = member.plan->about();
+  SourceAnswer answer =
+      member.client
+          ? member.client->Send({"tools/call", call.parameters, is_write, &call.cancelled})
+          : SourceAnswer::NotDone(source.fault());
+  gateway::v1::CallRecord record;
+  record.mutable_call()->set_source(source.name());
+  record.mutable_call()->set_tool(OneLine(call.tool, 128));
+  record.mutable_call()->set_write(is_write);
+  record.mutable_call()->set_outcome(answer.outcome);
+  record.set_result(answer.json);
+  if (const absl::Status kept = log_.Append(record); !kept.ok() && answer.answered()) {
+    answer =
+        SourceAnswer::Unknown(absl::StrCat("perch could not store its answer: ", kept.message()));
+  }
+  if (!answer.answered()) answer.fault = absl::StrCat(source.name(), ": ", answer.fault);
+  return {&source, std::move(answer)};
+}
+
+KnowledgeRouter::Outcome KnowledgeRouter::Read(const Unit& unit, const Call& call) {
+  Outcome outcome;
+  std::vector<std::string> faults;
+  for (const Member& member : unit.members) {
+    outcome = Ask(member, call, /*is_write=*/false);
+    if (outcome.answer.answered() || call.cancelled) return outcome;
+    faults.push_back(outcome.answer.fault);
+  }
+  outcome.answer.fault = absl::StrJoin(faults, "; ");
+  return outcome;
+}
+
+std::string KnowledgeRouter::Write(const Unit& unit, const Call& call) {
+  const Member& first = unit.members.front();
+  if (!first.plan->primary()) {
+    return TextResult(
+        absl::StrCat("Nothing was done: the write is ambiguous, since no selected source "
+                     "of the group ",
+                     unit.name, " is its one primary."),
+        /*is_error=*/true);
+  }
+  const SourceAnswer answer = Ask(first, call, /*is_write=*/true).answer;
+  if (answer.answered()) return AsItCame(answer);
+  return TextResult(answer.outcome == v1::CALL_OUTCOME_NOT_DONE
+                        ? "Nothing was done: " + answer.fault
+                        : absl::StrCat("The outcome of this write is unknown (", answer.fault,
+                                       "). It was not retried. Read before you write it again."),
+                    /*is_error=*/true);
+}
+
+std::string KnowledgeRouter::ReadFromAll(const std::vector<size_t>& units, const Call& call) {
+  std::vector<std::future<Outcome>> outcomes;
+  outcomes.reserve(units.size());
+  for (const size_t unit : units) {
+    outcomes.push_back(
+        std::async(std::launch::async, [&, unit] { return Read(units_[unit], call); }));
+  }
+  std::vector<std::string> content;
+  std::vector<std::string> attributions;
+  bool all_failed = true;
+  for (std::future<Outcome>& pending : outcomes) {
+    const auto [source, answer] = pending.get();
+    const JsonDocument document(answer.json);
+    const JsonSpan result = document.root();
+    const bool failed = !answer.answered() || answer.is_error || result["isError"].is_true();
+    all_failed &= failed;
+    content.push_back(TextPart(absl::Substitute("[source $0, purpose $1$2]$3", source->name(),
+                                                source->purpose(), failed ? ", FAILED" : "",
+                                                answer.answered() ? "" : " " + answer.fault)));
+    const size_t first = content.size();
+    for (const JsonSpan part : result["content"].children()) content.emplace_back(part.raw());
+    const JsonSpan rest = answer.is_error ? result : result["structuredContent"];
+    if (content.size() == first && rest) content.push_back(TextPart(rest.raw()));
+    attributions.push_back(absl::Substitute(R"({"source":$0,"failed":$1,"first":$2,"count":$3})",
+                                            JsonQuote(source->name()), failed, first,
+                                            content.size() - first));
+  }
+  return RpcResult(
+      absl::Substitute(R"({"content":[$0],"isError":$1,"_meta":{"perch/sources":[$2]}})",
+                       absl::StrJoin(content, ","), all_failed, absl::StrJoin(attributions, ",")));
+}
+
+}  // namespace perch

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "routing/knowledge/call_log.h"
+#include "routing/knowledge/catalogue.h"
+#include "routing/knowledge/source.h"
+#include "routing/knowledge/tool_server.h"
+
+namespace perch {
+
+// Takes one session's tool calls to its Memory and Context sources, and to no other.
+class KnowledgeRouter final : public ToolServer {
+ public:
+  // `plan` must outlive this. Results are kept in `log_file` before they are returned.
+  KnowledgeRouter(const gateway::v1::Plan& plan, std::string log_file);
+
+  // Asks every source for its tools, and returns the faults of those that are down, by name. Call
+  // it first.
+  std::map<std::string, std::string> Connect();
+  absl::Status Close();
+
+  std::string ListTools() const override { return catalogue_->listing; }
+  std::string CallTool(const std::string& name, JsonSpan arguments,
+                       const std::atomic<bool>& cancelled) override;
+
+ private:
+  struct Member {
+    const gateway::v1::Source* plan;
+    // Null if the daemon has found it unusable.
+    std::unique_ptr<SourceClient> client;
+  };
+  // A source alone, or the selected ones of a group in the order of their priorities.
+  struct Unit {
+    // Only if each member's list says so.
+    bool IsRead(const std::string& tool) const;
+
+    std::string name;
+    std::vector<Member> members;
+  };
+  struct Call {
+    const std::string& tool;
+    const std::string& parameters;
+    const std::atomic<bool>& cancelled;
+  };
+  // Of the member that was asked last. The fault tells of all that were.
+  struct Outcome {
+    const v1::KnowledgeSource* source = nullptr;
+    SourceAnswer answer;
+  };
+
+  Outcome Ask(const Member& member, const Call& call, bool is_write);
+  Outcome Read(const Unit& unit, const Call& call);
+  std::string Write(const Unit& unit, const Call& call);
+  std::string ReadFromAll(const std::vector<size_t>& units, const Call& call);
+
+  std::vector<Unit> units_;
+  std::optional<Catalogue> catalogue_;
+  CallLog log_;
+};
+
+}  // namespace perch

@@ -1,0 +1,57 @@
+// A Memory or Context server, as a client of MCP sees it.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "perch/gateway/v1/gateway.pb.h"
+#include "routing/wire/json.h"
+
+namespace perch {
+
+struct SourceRequest {
+  absl::string_view method;
+  // A JSON object.
+  absl::string_view parameters;
+  bool is_write = false;
+  // Once true, the answer is no longer wanted. May be null.
+  const std::atomic<bool>* cancelled = nullptr;
+};
+
+struct SourceAnswer {
+  static SourceAnswer NotDone(absl::string_view fault) {
+    return {.outcome = v1::CALL_OUTCOME_NOT_DONE, .fault = std::string(fault)};
+  }
+  static SourceAnswer Unknown(absl::string_view fault) {
+    return {.outcome = v1::CALL_OUTCOME_UNKNOWN, .fault = std::string(fault)};
+  }
+  // From a JSON-RPC response.
+  static SourceAnswer Of(JsonSpan response);
+
+  bool answered() const { return outcome == v1::CALL_OUTCOME_ANSWERED; }
+
+  v1::CallOutcome outcome = v1::CALL_OUTCOME_UNSPECIFIED;
+  // The response's `result`, or its `error`, as it came.
+  std::string json;
+  bool is_error = false;
+  // Why there is no answer. It quotes nothing that the server said.
+  std::string fault;
+};
+
+// Safe to call from any thread.
+class SourceClient {
+ public:
+  virtual ~SourceClient() = default;
+
+  // Opens the MCP session if need be. A write reaches the server at most once.
+  virtual SourceAnswer Send(const SourceRequest& request) = 0;
+  // Ends the MCP session.
+  virtual void Close() = 0;
+};
+
+// `plan` must outlive the result.
+std::unique_ptr<SourceClient> MakeHttpSource(const gateway::v1::Source& plan);
+std::unique_ptr<SourceClient> MakeKeptSource(const gateway::v1::Source& plan);
+
+}  // namespace perch

@@ -1,0 +1,47 @@
+#include "routing/knowledge/source_keeper.h"
+
+#include <poll.h>
+
+#include "absl/time/clock.h"
+#include "base/files.h"
+#include "base/process.h"
+#include "base/steady_time.h"
+#include "base/unix_socket.h"
+
+namespace perch {
+namespace {
+
+// Longer than a keeper that is leaving gives its server to exit.
+constexpr absl::Duration kPatience = absl::Seconds(15);
+
+bool IsGreeted(int directory) {
+  const absl::StatusOr<UniqueFd> socket = ConnectAt(directory, kSourceSocketName);
+  if (!socket.ok()) return false;
+  pollfd watched{socket->get(), POLLIN};
+  char first = 0;
+  return poll(&watched, 1, 1000) > 0 && read(socket->get(), &first, 1) == 1;
+}
+
+}  // namespace
+
+absl::StatusOr<pid_t> EnsureSourceKeeper(const std::string& program, const Environment& environment,
+                                         const std::string& directory,
+                                         const gateway::v1::SourceKeeperPlan& plan) {
+  PERCH_RETURN_IF_ERROR(MakeDirectory(ParentOf(directory)));
+  PERCH_RETURN_IF_ERROR(MakeDirectory(directory));
+  PERCH_ASSIGN_OR_RETURN(const UniqueFd lock, OpenDirectory(directory));
+  for (const absl::Time deadline = SteadyNow() + kPatience; SteadyNow() < deadline;) {
+    PERCH_ASSIGN_OR_RETURN(const bool locked, TryLock(lock.get()));
+    if (locked) {
+      PERCH_ASSIGN_OR_RETURN(const UniqueFd listener, ListenAt(lock.get(), kSourceSocketName));
+      PERCH_ASSIGN_OR_RETURN(const UniqueFd input, MemoryFile(plan.SerializeAsString()));
+      static_assert(kSourceLockFd == 3 && kSourceListenerFd == 4);
+      return Spawn({{program}, environment}, {input.get(), -1, -1, lock.get(), listener.get()});
+    }
+    if (IsGreeted(lock.get())) return 0;
+    absl::SleepFor(absl::Milliseconds(5));
+  }
+  return absl::UnavailableError("its keeper neither answers nor exits");
+}
+
+}  // namespace perch

@@ -1,0 +1,117 @@
+#include "supervisor/sessions/session_knowledge.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/ids.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "policy/environment.h"
+#include "routing/gateway/gateway_files.h"
+#include "routing/knowledge/call_log.h"
+#include "routing/knowledge/source_keeper.h"
+
+namespace perch {
+namespace {
+
+constexpr int kMaxListedCalls = 1000;
+
+// Returns the keeper's directory.
+absl::StatusOr<std::string> KeepServer(Services& services, const SourceConfig& config,
+                                       const std::string& token) {
+  Environment own = config.environment;
+  if (!token.empty()) own[config.token_variable] = token;
+  // One process for each command with its variables, under whatever name it is configured.
+  std::string identity;
+  for (const auto& parts : {config.command, ToEntries(own)}) {
+    for (const std::string& part : parts) absl::StrAppend(&identity, part.size(), ":", part);
+  }
+  own.merge(BasicVariables(services.environment));
+
+  gateway::v1::SourceKeeperPlan plan;
+  plan.set_directory(ParentOf(services.home.config_file));
+  plan.mutable_argv()->Assign(config.command.begin(), config.command.end());
+  PERCH_ASSIGN_OR_RETURN(*plan.mutable_argv(0),
+                         FindProgram(config.command[0], ValueOf(own, "PATH"), plan.directory()));
+  for (std::string& entry : ToEntries(own)) plan.add_environment(std::move(entry));
+  plan.set_timeout_ms(absl::ToInt64Milliseconds(config.timeout));
+  plan.set_idle_ms(absl::ToInt64Milliseconds(config.idle_timeout));
+
+  std::string directory = JoinPath(services.home.sources(), DerivedId(identity));
+  PERCH_ASSIGN_OR_RETURN(
+      const pid_t started,
+      EnsureSourceKeeper(JoinPath(ParentOf(services.keeper_program), "perch-source-keeper"),
+                         ServiceVariables(services.environment), directory, plan));
+  if (started != 0) services.loop.Post([&services, started] { services.loop.Reap(started); });
+  return directory;
+}
+
+absl::Status PlanSource(Services& services, const Environment& tokens,
+                        gateway::v1::Source& source) {
+  const KnowledgeConfig& sources = services.config.knowledge;
+  const auto found = sources.find(source.about().name());
+  if (found == sources.end() || found->second.about.purpose() != source.about().purpose()) {
+    return absl::NotFoundError("the config no longer has it, for that purpose");
+  }
+  const SourceConfig& config = found->second;
+  source.set_priority(config.priority);
+  source.set_primary(IsPrimary(config, sources));
+  source.mutable_reads()->Assign(config.reads.begin(), config.reads.end());
+  source.set_timeout_ms(absl::ToInt64Milliseconds(config.timeout));
+  source.set_max_result_bytes(config.max_result);
+
+  const std::string& variable = config.token_variable;
+  const std::string token =
+      ValueOf(tokens.contains(variable) ? tokens : services.environment, variable);
+  if (!variable.empty() && token.empty()) {
+    return absl::NotFoundError(absl::StrCat("its token_env, ", variable, ", is not set"));
+  }
+  if (config.url.empty()) {
+    PERCH_ASSIGN_OR_RETURN(*source.mutable_keeper_directory(), KeepServer(services, config, token));
+  } else {
+    source.set_url(config.url);
+    source.set_token(token);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Environment TakeSourceTokens(const KnowledgeConfig& config, Environment& environment) {
+  Environment tokens;
+  for (const auto& [name, source] : config)
+    tokens.insert(environment.extract(source.token_variable));
+  return tokens;
+}
+
+void PlanSources(Services& services, const v1::Session& session, const Environment& tokens,
+                 gateway::v1::Plan& plan) {
+  for (const v1::KnowledgeSource& about : session.knowledge()) {
+    gateway::v1::Source& source = *plan.add_sources();
+    *source.mutable_about() = about;
+    source.mutable_about()->set_fault(ToValidUtf8(PlanSource(services, tokens, source).message()));
+  }
+}
+
+absl::Status StoreCalls(const std::string& session_directory, Sealer& sealer,
+                        v1::Session& session) {
+  return CallLog::Read(
+      GatewayFiles(session_directory).calls(), [&](gateway::v1::CallRecord& record) {
+        v1::KnowledgeCall& call = *record.mutable_call();
+        const auto source =
+            std::ranges::find(session.knowledge(), call.source(), &v1::KnowledgeSource::name);
+        session.set_knowledge_call_count(session.knowledge_call_count() + 1);
+        if (call.outcome() != v1::CALL_OUTCOME_ANSWERED) {
+          session.set_degraded(true);
+        } else if (source != session.knowledge().end()) {
+          PERCH_ASSIGN_OR_RETURN(
+              *call.mutable_result(),
+              sealer.SealResult(absl::StrCat("call/", session.knowledge_call_count()), *source,
+                                record.result()));
+        }
+        if (session.knowledge_calls_size() < kMaxListedCalls) *session.add_knowledge_calls() = call;
+        return absl::OkStatus();
+      });
+}
+
+}  // namespace perch
