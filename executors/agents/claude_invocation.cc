@@ -110,6 +110,11 @@ absl::Status ApplyClaudeRecipe(const v1::AgentTask& task, const InvocationContex
   if (!task.model().empty()) AddArguments({"--model", task.model()}, invocation);
   PERCH_RETURN_IF_ERROR(Force(ForcedVariables(task, context), task, context, invocation));
   if (const std::string url = McpUrlOf(context); !url.empty()) OfferTools(url, context, invocation);
+  if (context.gateway.has_value() && context.gateway->excludes_other_servers) {
+    PERCH_RETURN_IF_ERROR(
+        CheckAddsNoServer(task, {"--mcp-config", "--agents", "--chrome", "--ide", "--cloud"}));
+    AddArguments({"--strict-mcp-config"}, invocation);
+  }
   if (!task.system_text().empty()) {
     const std::string path = AddFile("system.md", task.system_text(), context, invocation);
     AddArguments({"--append-system-prompt-file=" + path}, invocation);

@@ -1,5 +1,9 @@
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "executors/agents/recipes.h"
+#include "executors/agents/route_finding.h"
 
 namespace perch {
 namespace {
@@ -49,8 +53,41 @@ void Redirect(const InvocationContext& context, Invocation& invocation) {
   AddArguments({"--disable", "enable_request_compression"}, invocation);
 }
 
-void OfferTools(const std::string& url, Invocation& invocation) {
-  AddArguments({"-c", absl::StrCat("mcp_servers.perch={url=", Quote(url),
+absl::Status CheckExtrasAddNoServer(const v1::AgentTask& task) {
+  for (const std::string& assignment : ExtraValues(task, "--config", "-c")) {
+    if (absl::StartsWith(absl::StripLeadingAsciiWhitespace(assignment), "mcp_servers")) {
+      return RefuseBesideKnowledge("-c mcp_servers");
+    }
+  }
+  // Another directory has other settings.
+  if (!ExtraValues(task, "--cd", "-C").empty()) return RefuseBesideKnowledge("--cd");
+  return CheckAddsNoServer(task, {"--worktree", "--cloud", "--remote"});
+}
+
+// In one table, since a name with a dot cannot be part of a key. Each entry has a transport, for
+// Codex refuses one without, and leaves out the rest of it if it does not trust the project.
+absl::Status DisableOwnServers(const v1::AgentTask& task, const ModelRoute& route,
+                               Invocation& invocation) {
+  PERCH_RETURN_IF_ERROR(CheckExtrasAddNoServer(task));
+  PERCH_RETURN_IF_ERROR(CheckServersAreKnown(route));
+  // These bring servers that no setting names.
+  AddArguments({"--disable", "plugins", "--disable", "apps"}, invocation);
+  if (route.own_servers.empty()) return absl::OkStatus();
+  const auto disable = [](std::string* entries, const auto& server) {
+    absl::StrAppend(entries, Quote(server.first), "={enabled=false,",
+                    server.second == McpTransport::kHttp ? R"(url="http://disabled.invalid"})"
+                                                         : R"(command="false"})");
+  };
+  AddArguments(
+      {"-c", absl::StrCat("mcp_servers={", absl::StrJoin(route.own_servers, ",", disable), "}")},
+      invocation);
+  return absl::OkStatus();
+}
+
+void OfferTools(const std::string& url, const ModelRoute& route, Invocation& invocation) {
+  // Codex would merge it with the user's server of the same name, and then refuse to start.
+  const char* name = route.own_servers.contains("perch") ? "perch_gateway" : "perch";
+  AddArguments({"-c", absl::StrCat("mcp_servers.", name, "={url=", Quote(url),
                                    R"(,bearer_token_env_var="PERCH_MCP_TOKEN",enabled=true,)",
                                    R"(required=true,default_tools_approval_mode="approve"})")},
                invocation);
@@ -91,7 +128,13 @@ absl::Status ApplyCodexRecipe(const v1::AgentTask& task, const InvocationContext
   AddExtraArguments(task, invocation);
   // The last `-c` for a key wins.
   Redirect(context, invocation);
-  if (const std::string url = McpUrlOf(context); !url.empty()) OfferTools(url, invocation);
+  if (context.gateway.has_value() && !context.gateway->mcp_url.empty()) {
+    const ModelRoute& route = context.gateway->route;
+    if (context.gateway->excludes_other_servers) {
+      PERCH_RETURN_IF_ERROR(DisableOwnServers(task, route, invocation));
+    }
+    OfferTools(McpUrlOf(context), route, invocation);
+  }
   // A flag here keeps an extra flag that takes a list, such as --image, from taking what follows.
   AddArguments({"--json"}, invocation);
   if (!context.conversation_id.empty()) {

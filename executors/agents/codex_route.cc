@@ -117,6 +117,17 @@ void NoteSigns(const AgentSettings& settings, const std::string& home, const Rou
   NoteProxyHooks(settings.Values({"hooks"}), route);
 }
 
+// Whether or not Codex trusts the project.
+void NoteServers(const AgentSettings& settings, const RouteQuery& query, ModelRoute& route) {
+  AgentSettings others;
+  others.AddFile(JoinPath(query.etc, "codex/managed_config.toml"), SettingsSyntax::kToml);
+  for (const std::string& directory : DirectoriesUpToCheckout(query.directory)) {
+    others.AddFile(JoinPath(directory, ".codex/config.toml"), SettingsSyntax::kToml);
+  }
+  NoteOwnServers(settings, "mcp_servers", route);
+  NoteOwnServers(others, "mcp_servers", route);
+}
+
 }  // namespace
 
 ModelRoute FindCodexRoute(const RouteQuery& query) {
@@ -144,6 +155,7 @@ ModelRoute FindCodexRoute(const RouteQuery& query) {
   }
   CheckManagedSettings(query, route);
   NoteSigns(settings, home, query, route);
+  NoteServers(settings, query, route);
   return route;
 }
 

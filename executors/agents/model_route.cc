@@ -20,6 +20,7 @@ ModelRoute Finish(ModelRoute route, const Environment& environment) {
   // They hold names of files and providers, which may be any bytes.
   route.obstacle = OneLine(route.obstacle, kMaxSentenceBytes);
   route.proxy_in_use = OneLine(route.proxy_in_use, kMaxSentenceBytes);
+  route.unread_settings = OneLine(route.unread_settings, kMaxSentenceBytes);
   for (std::string& warning : route.warnings) warning = OneLine(warning, kMaxSentenceBytes);
   return route;
 }

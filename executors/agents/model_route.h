@@ -12,6 +12,8 @@
 
 namespace perch {
 
+enum class McpTransport { kStdio, kHttp };
+
 struct ModelRoute {
   // Whose API the traffic speaks: "anthropic" or "openai". Empty if perch cannot redirect it.
   std::string api;
@@ -31,6 +33,10 @@ struct ModelRoute {
   bool accepts_chatgpt_login = false;
   // NO_PROXY and no_proxy, where Claude Code's settings have them and so beat the environment.
   Environment claude_no_proxy;
+  // The MCP servers that the settings of Codex or OpenCode name, which have no switch for all.
+  std::map<std::string, McpTransport> own_servers;
+  // The first of those settings that could not be read, and so may name more. Empty if all could.
+  std::string unread_settings;
 };
 
 // `provider_urls` are perch's own, without "/v1", and beat the user's. `etc` holds the

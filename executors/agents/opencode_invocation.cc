@@ -25,6 +25,7 @@ struct Additions {
   std::string agent;
   bool read_only = false;
   bool no_other_provider = false;
+  std::vector<std::string> disabled_servers;
 };
 
 absl::Status BadConfig(absl::string_view problem) {
@@ -63,6 +64,7 @@ void Merge(const Additions& additions, Json& config) {
   // An agent's rules beat the user's and the project's. The built-in agent "plan" has a shell.
   Json permission = additions.read_only ? Json{{"edit", "deny"}, {"bash", "deny"}, {"task", "deny"}}
                                         : Json{{"edit", "allow"}, {"bash", "allow"}};
+  for (const std::string& name : additions.disabled_servers) config["mcp"][name]["enabled"] = false;
   if (!additions.mcp_url.empty()) {
     config["mcp"]["perch"] = {{"type", "remote"},
                               {"url", additions.mcp_url},
@@ -89,8 +91,10 @@ absl::StatusOr<std::string> MergedConfig(const Additions& additions, const std::
   }
   // OpenCode replaces "{env:…}" and "{file:…}" before it parses. The caller's strings may rely on
   // that. perch's own hide their braces in an escape.
-  for (const std::string& own :
-       {additions.provider, additions.base_url, additions.instructions_path, additions.mcp_url}) {
+  std::vector<std::string> owns = additions.disabled_servers;
+  owns.insert(owns.end(), {additions.provider, additions.base_url, additions.instructions_path,
+                           additions.mcp_url});
+  for (const std::string& own : owns) {
     const std::string literal = Json(own).dump();
     absl::StrReplaceAll({{literal, absl::StrReplaceAll(literal, {{"{", "\\u007b"}})}}, &text);
   }
@@ -138,6 +142,13 @@ absl::Status ApplyOpenCodeRecipe(const v1::AgentTask& task, const InvocationCont
     if (!IsValidUtf8(additions.instructions_path)) {
       return absl::FailedPreconditionError(
           "opencode cannot read system text from perch's directory, whose path is not UTF-8");
+    }
+  }
+  if (context.gateway.has_value() && context.gateway->excludes_other_servers) {
+    PERCH_RETURN_IF_ERROR(CheckAddsNoServer(task, {"--attach", "--dir"}));
+    PERCH_RETURN_IF_ERROR(CheckServersAreKnown(context.gateway->route));
+    for (const auto& [name, transport] : context.gateway->route.own_servers) {
+      additions.disabled_servers.push_back(ToValidUtf8(name));
     }
   }
   Environment& environment = invocation.environment;

@@ -195,6 +195,7 @@ ModelRoute FindOpenCodeRoute(const RouteQuery& query) {
              route);
   }
   NoteSigns(settings, places, query, route);
+  NoteOwnServers(settings, "mcp", route);
   return route;
 }
 

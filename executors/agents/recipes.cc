@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -48,6 +49,27 @@ bool ModelUsesGateway(const InvocationContext& context) {
 
 std::string McpUrlOf(const InvocationContext& context) {
   return context.gateway.has_value() ? ToValidUtf8(context.gateway->mcp_url) : "";
+}
+
+absl::Status RefuseBesideKnowledge(absl::string_view argument) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("the extra argument ", argument,
+                   " could add an MCP server, and a session with Memory or Context has no other"));
+}
+
+absl::Status CheckAddsNoServer(const v1::AgentTask& task,
+                               std::initializer_list<absl::string_view> flags) {
+  for (const absl::string_view flag : flags) {
+    if (HasExtraFlag(task, {flag})) return RefuseBesideKnowledge(flag);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckServersAreKnown(const ModelRoute& route) {
+  if (route.unread_settings.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "perch must turn off the agent's own MCP servers beside Memory or Context, and cannot read ",
+      route.unread_settings));
 }
 
 std::string Quote(const std::string& text) {

@@ -54,6 +54,14 @@ bool ModelUsesGateway(const InvocationContext& context);
 // Empty if no gateway offers tools.
 std::string McpUrlOf(const InvocationContext& context);
 
+// The error for an extra argument that could undo `GatewayAccess::excludes_other_servers`.
+absl::Status RefuseBesideKnowledge(absl::string_view argument);
+// That error, if the task's extra arguments have one of `flags`.
+absl::Status CheckAddsNoServer(const v1::AgentTask& task,
+                               std::initializer_list<absl::string_view> flags);
+// FAILED_PRECONDITION unless `route` has every server that the agent's settings name.
+absl::Status CheckServersAreKnown(const ModelRoute& route);
+
 // `text` as a JSON string, which is a TOML string too. Invalid UTF-8 becomes U+FFFD.
 std::string Quote(const std::string& text);
 

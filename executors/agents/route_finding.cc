@@ -81,6 +81,14 @@ void TakeUsersUrl(const std::optional<AgentSetting>& url, absl::string_view suff
   NoteProxyUrl(*url, /*in_use=*/true, query.environment, route);
 }
 
+void NoteOwnServers(const AgentSettings& settings, const std::string& key, ModelRoute& route) {
+  if (route.unread_settings.empty()) route.unread_settings = settings.unread();
+  for (const AgentSetting& server : settings.Children({key})) {
+    const bool has_url = settings.Has({key, server.key, "url"});
+    route.own_servers.emplace(server.key, has_url ? McpTransport::kHttp : McpTransport::kStdio);
+  }
+}
+
 std::vector<std::string> ExtraValues(const v1::AgentTask& task, absl::string_view flag,
                                      absl::string_view short_flag) {
   std::vector<std::string> values;

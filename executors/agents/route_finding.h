@@ -50,6 +50,9 @@ bool TakeConfiguredUrl(const std::string& provider, const RouteQuery& query, Mod
 void TakeUsersUrl(const std::optional<AgentSetting>& url, absl::string_view suffix,
                   const RouteQuery& query, ModelRoute& route);
 
+// Adds the MCP servers in the table `key` of `settings`. One that is known keeps its transport.
+void NoteOwnServers(const AgentSettings& settings, const std::string& key, ModelRoute& route);
+
 // The value of each of the extra arguments that is `flag`, or `short_flag` if there is one.
 std::vector<std::string> ExtraValues(const v1::AgentTask& task, absl::string_view flag,
                                      absl::string_view short_flag = "");

@@ -70,6 +70,7 @@ void AgentSettings::AddText(const absl::StatusOr<std::string>& text, SettingsSyn
   } else if (problem_.empty()) {
     problem_ = absl::StrCat("perch cannot read ", source,
                             ", which may name the provider's URL: ", root.status().message());
+    unread_ = absl::StrCat(source, ": ", root.status().message());
   }
 }
 

@@ -51,6 +51,8 @@ class AgentSettings {
 
   // Names the first source that could not be read, and why. Empty if all could.
   const std::string& problem() const { return problem_; }
+  // The same, as "SOURCE: why".
+  const std::string& unread() const { return unread_; }
 
   std::optional<AgentSetting> Find(const Keys& keys) const;
   // Its text, or "".
@@ -70,6 +72,7 @@ class AgentSettings {
 
   std::vector<Layer> layers_;
   std::string problem_;
+  std::string unread_;
 };
 
 }  // namespace perch

@@ -157,6 +157,77 @@ TEST_F(InvocationTest, OffersTheGatewaysToolsWithoutWritingTheToken) {
               AllOf(HasSubstr("{env:PERCH_MCP_TOKEN}"), HasSubstr(R"("perch_*":"allow")")));
 }
 
+class KnowledgeInvocationTest : public InvocationTest {
+ protected:
+  KnowledgeInvocationTest() {
+    gateway_.mcp_url = "http://g/mcp";
+    gateway_.excludes_other_servers = true;
+    gateway_.route.own_servers = {{"a.b", McpTransport::kStdio}, {"web", McpTransport::kHttp}};
+  }
+
+  GatewayAccess& gateway_ = context_.gateway.emplace();
+};
+
+TEST_F(KnowledgeInvocationTest, TurnsOffTheUsersServersAndKeepsTheirOtherSettings) {
+  context_.environment = {
+      {kConfig, R"({"theme":"dark","mcp":{"web":{"url":"u","enabled":true}}})"}};
+
+  EXPECT_THAT(Line(Agent::kClaude),
+              AllOf(HasSubstr("--strict-mcp-config"), Not(HasSubstr("--settings"))));
+  // A table that came after perch's server would replace it.
+  EXPECT_THAT(Line(Agent::kCodex),
+              HasSubstr(R"(--disable plugins --disable apps -c mcp_servers={)"
+                        R"("a.b"={enabled=false,command="false"},)"
+                        R"("web"={enabled=false,url="http://disabled.invalid"}} )"
+                        R"(-c mcp_servers.perch={url="http://g/mcp")"));
+  const nlohmann::json config = OpenCodeConfig();
+  EXPECT_EQ(config["mcp"]["a.b"].dump(), R"({"enabled":false})");
+  EXPECT_EQ(config["mcp"]["web"].dump(), R"({"enabled":false,"url":"u"})");
+  EXPECT_EQ(config["mcp"]["perch"]["enabled"], true);
+  EXPECT_EQ(config["theme"], "dark");
+}
+
+TEST_F(KnowledgeInvocationTest, OtherToolsOfAGatewayLeaveTheUsersServersOn) {
+  gateway_.excludes_other_servers = false;
+
+  EXPECT_THAT(Line(Agent::kClaude), Not(HasSubstr("--strict-mcp-config")));
+  EXPECT_THAT(Line(Agent::kCodex), Not(HasSubstr("enabled=false,")));
+  EXPECT_EQ(OpenCodeConfig()["mcp"].size(), 1U);
+}
+
+TEST_F(KnowledgeInvocationTest, AServerOfTheUsersCalledPerchGivesWay) {
+  gateway_.route.own_servers = {{"perch", McpTransport::kStdio}};
+
+  EXPECT_THAT(Line(Agent::kCodex), AllOf(HasSubstr(R"("perch"={enabled=false)"),
+                                         HasSubstr("mcp_servers.perch_gateway={url=")));
+  EXPECT_EQ(OpenCodeConfig()["mcp"]["perch"]["enabled"], true);
+}
+
+TEST_F(KnowledgeInvocationTest, RefusesExtraArgumentsThatCouldAddAServer) {
+  for (const auto& [agent, argument] : {std::pair(Agent::kClaude, "--mcp-config=more.json"),
+                                        {Agent::kClaude, "--chrome"},
+                                        {Agent::kCodex, "-cmcp_servers.x.command='x'"},
+                                        {Agent::kCodex, "--config= mcp_servers={}"},
+                                        {Agent::kCodex, "-C/elsewhere"},
+                                        {Agent::kOpenCode, "--dir=/elsewhere"},
+                                        {Agent::kOpenCode, "--attach"}}) {
+    task_.clear_extra_args();
+    task_.add_extra_args(argument);
+    EXPECT_THAT(Refusal(agent), HasSubstr("could add an MCP server")) << argument;
+  }
+  task_.set_extra_args(0, "-cmodel_verbosity=low");
+  EXPECT_THAT(Line(Agent::kCodex), HasSubstr("model_verbosity"));
+}
+
+TEST_F(KnowledgeInvocationTest, RefusesSettingsThatMayHideAServer) {
+  gateway_.route.unread_settings = "/p/config: it is broken";
+
+  for (const Agent agent : {Agent::kCodex, Agent::kOpenCode}) {
+    const absl::Status status = BuildInvocation(agent, task_, context_).status();
+    EXPECT_THAT(std::string(status.message()), HasSubstr("cannot read /p/config: it is broken"));
+  }
+}
+
 TEST(ExemptLoopbackTest, AddsTheAddressOnceAndLeavesAWildcardAlone) {
   Environment environment;
   ExemptLoopback(environment);

@@ -15,6 +15,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
+using ::testing::Pair;
 using ::testing::UnorderedElementsAre;
 
 constexpr char kClaudeSettings[] = "home/.claude/settings.json";
@@ -76,6 +77,31 @@ TEST_F(ModelRouteTest, WithoutSettingsTrafficGoesToTheProvider) {
     EXPECT_FALSE(route.url_is_users);
     EXPECT_THAT(route.warnings, IsEmpty());
   }
+}
+
+TEST_F(ModelRouteTest, FindsTheMcpServersOfTheUserAndOfTheProject) {
+  directory_ = root_ / "repo/inner";
+  Write(kCodexConfig, "[mcp_servers.\"a.b\"]\ncommand = \"x\"\n[mcp_servers.web]\nurl = \"u\"\n");
+  Write("repo/.codex/config.toml", "[mcp_servers.outer]\nurl = \"u\"\n");
+  Write("repo/inner/.codex/config.toml", "[mcp_servers.\"a.b\"]\nurl = \"u\"\n");
+  Write(kOpenCodeConfig, R"({"mcp":{"mine":{"command":["x"]}}})");
+  Write("repo/.opencode/opencode.jsonc", R"({"mcp":{"ours":{"url":"u"},}})");
+
+  EXPECT_THAT(Route(Agent::kCodex).own_servers,
+              ElementsAre(Pair("a.b", McpTransport::kStdio), Pair("outer", McpTransport::kHttp),
+                          Pair("web", McpTransport::kHttp)));
+  EXPECT_THAT(Route(Agent::kOpenCode).own_servers,
+              ElementsAre(Pair("mine", McpTransport::kStdio), Pair("ours", McpTransport::kHttp)));
+}
+
+TEST_F(ModelRouteTest, NamesSettingsThatMayHideAnMcpServerEvenWithAConfiguredUrl) {
+  provider_urls_ = {{"anthropic", "http://a"}, {"openai", "http://o"}};
+  Write("repo/.codex/config.toml", "[mcp_servers");
+  Write("repo/opencode.json", "{");
+
+  EXPECT_THAT(Route(Agent::kCodex).unread_settings, HasSubstr("repo/.codex/config.toml: line 1"));
+  EXPECT_THAT(Route(Agent::kOpenCode).unread_settings, HasSubstr("repo/opencode.json"));
+  EXPECT_EQ(Route(Agent::kCodex).obstacle, "");
 }
 
 TEST_F(ModelRouteTest, NamingTheProvidersOwnUrlChangesNothing) {
