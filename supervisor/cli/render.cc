@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "supervisor/cli/render_artifact.h"
 #include "supervisor/cli/render_event.h"
+#include "supervisor/cli/render_knowledge.h"
 #include "supervisor/cli/render_traffic.h"
 
 namespace perch {
@@ -122,6 +123,8 @@ void AddRoute(const v1::Session& session, bool full, Table& table) {
   const bool refused = session.exit_reason() == v1::EXIT_REASON_PATH_UNAVAILABLE;
   if (!fallback.empty()) {
     table.AddField("path", fallback);
+  } else if (const std::string bypass = RenderBypass(session); !bypass.empty()) {
+    if (full || session.assigned_path() != v1::PATH_DIRECT) table.AddField("path", bypass);
   } else if ((full || refused) && session.path() != v1::PATH_UNSPECIFIED) {
     table.AddField("path", absl::StrCat(EnumWords(session.path()), " (",
                                         EnumWords(session.path_reason()), ")"));
@@ -143,6 +146,7 @@ void AddResult(const v1::Session& session, bool full, Table& table) {
   if (session.has_usage() || agent_ran) table.AddField("usage", RenderUsage(session.usage()));
   table.AddField("cost", CostOf(session));
   AddRoute(session, full, table);
+  AddKnowledge(session, full, table);
   table.AddField("denied", absl::StrJoin(session.denied_tools(), ", "));
   AddChangedFiles(session, full, table);
   if (session.has_verification()) table.AddField("check", Describe(session.verification()));

@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/proto_time.h"
 #include "base/units.h"
 
@@ -26,6 +27,7 @@ std::string RenderArtifact(const v1::Artifact& artifact, Style style) {
   if (artifact.kind() != v1::CONTENT_KIND_UNSPECIFIED) {
     table.AddField("kind", EnumWords(artifact.kind()));
   }
+  table.AddField("purposes", absl::StrJoin(artifact.purposes(), ", "));
   if (!artifact.expired()) table.AddField("stored", FormatSize(artifact.stored_bytes()));
   table.AddField("owner", artifact.owner());
   if (artifact.has_create_time()) table.AddField("created", RenderTime(artifact.create_time()));

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "supervisor/cli/render.h"
 #include "supervisor/cli/render_artifact.h"
+#include "supervisor/cli/render_knowledge.h"
 
 namespace perch {
 namespace {
@@ -96,7 +97,7 @@ std::string MaskForDisplay(absl::string_view bytes) {
 
 std::string RenderFallback(const v1::Session& session) {
   if (!IsProxy(session.assigned_path()) || session.path() != v1::PATH_DIRECT ||
-      session.exit_reason() == v1::EXIT_REASON_PATH_UNAVAILABLE) {
+      session.exit_reason() == v1::EXIT_REASON_PATH_UNAVAILABLE || !RenderBypass(session).empty()) {
     return "";
   }
   return absl::StrCat("direct instead of ", EnumWords(session.assigned_path()), " (",
@@ -104,7 +105,7 @@ std::string RenderFallback(const v1::Session& session) {
 }
 
 std::vector<std::string> WarningsOf(const v1::Session& session) {
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings = WhyDegraded(session);
   if (const std::string fallback = RenderFallback(session); !fallback.empty()) {
     warnings.push_back(absl::StrCat("fell back to ", fallback,
                                     session.path_detail().empty() ? "" : ": ",
@@ -140,6 +141,8 @@ std::string WhyNoTraffic(const v1::Session& session) {
   if (session.has_traffic()) return "";
   if (!session.launched()) return "The session was never launched, so it had no gateway traffic.";
   if (IsProxy(session.path())) return "The session's gateway left no record of its traffic.";
+  if (!session.knowledge().empty())
+    return "The session ran direct, so its traffic was not recorded.";
   return "The session had no gateway, so its traffic was not recorded.";
 }
 

@@ -15,7 +15,8 @@ std::string MaskForDisplay(absl::string_view bytes);
 // "direct instead of caveman (digest mismatch)". Empty unless the session gave up its proxy.
 std::string RenderFallback(const v1::Session& session);
 
-// What `run` and `wait` say on stderr: a fallback with its reason, and the session's warnings.
+// What `run` and `wait` say on stderr: why it is degraded, a fallback with its reason, and the
+// session's warnings.
 std::vector<std::string> WarningsOf(const v1::Session& session);
 
 // Adds nothing for a session without `traffic`.

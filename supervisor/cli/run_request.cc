@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -54,6 +55,9 @@ absl::Status CheckNotEmpty(const RunFlags& flags) {
                                     {"--chat", &flags.chat},
                                     {"--agent", &flags.agent}}) {
     if (*value == "") return absl::InvalidArgumentError(absl::StrCat(name, " is empty"));
+  }
+  if (std::ranges::count(flags.knowledge, "") > 0) {
+    return absl::InvalidArgumentError("--knowledge is empty");
   }
   return absl::OkStatus();
 }
@@ -189,6 +193,7 @@ absl::StatusOr<v1::SessionSpec> MakeSpec(const RunFlags& flags, const Operands& 
   spec.set_forbid_fallback(flags.no_fallback);
   PERCH_ASSIGN_OR_RETURN(const auto labels, ParseLabels(flags.labels));
   spec.mutable_labels()->insert(labels.begin(), labels.end());
+  spec.mutable_knowledge()->Assign(flags.knowledge.begin(), flags.knowledge.end());
   spec.set_verify(flags.verify.value_or(""));
   spec.set_chat(flags.chat.value_or(""));
   spec.set_parent_id(flags.parent.value_or(""));

@@ -27,6 +27,7 @@ struct RunFlags {
   FlagValue path;
   bool no_fallback = false;
   FlagValue budget;
+  std::vector<std::string> knowledge;
 
   std::vector<std::string> labels;
   FlagValue association;

@@ -21,8 +21,8 @@ def request(request_id, method, params=None):
 
 
 class Mcp:
-    def __init__(self, perch):
-        self.process = perch.popen("mcp", stdin=subprocess.PIPE, bufsize=0)
+    def __init__(self, perch, env=None):
+        self.process = perch.popen("mcp", env=env, stdin=subprocess.PIPE, bufsize=0)
         self.ids = itertools.count(1)
 
     def write(self, line):

@@ -7,6 +7,7 @@
 #include "absl/time/clock.h"
 #include "base/ids.h"
 #include "base/proto_time.h"
+#include "supervisor/cli/calling_session.h"
 #include "supervisor/cli/cancel_on_interrupt.h"
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/commands/sessions.h"
@@ -68,6 +69,15 @@ bool StdinHasData() {
   return isatty(STDIN_FILENO) == 0 && ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes != 0;
 }
 
+// A session that asks for Memory or Context from inside another gets no more than that one has.
+absl::Status AdoptParent(Context& context, v1::SessionSpec& spec) {
+  if (spec.knowledge().empty() || !spec.parent_id().empty()) return absl::OkStatus();
+  const CallingSession caller(context.home);
+  PERCH_ASSIGN_OR_RETURN(const auto purposes, caller.LookUp(context.client, context.tenant));
+  if (purposes.has_value()) spec.set_parent_id(caller.id());
+  return absl::OkStatus();
+}
+
 absl::StatusOr<ExitCode> Run(const RunFlags& flags, Context& context) {
   auto request = context.NewRequest<v1::StartSessionRequest>();
   PERCH_ASSIGN_OR_RETURN(*request.mutable_spec(), MakeSpec(flags, context.operands, STDIN_FILENO));
@@ -76,6 +86,7 @@ absl::StatusOr<ExitCode> Run(const RunFlags& flags, Context& context) {
 
   // Up to here nothing was sent, so a signal may simply end the process.
   PERCH_RETURN_IF_ERROR(context.client.Connect());
+  PERCH_RETURN_IF_ERROR(AdoptParent(context, *request.mutable_spec()));
   CancelOnInterrupt interrupts(context);
   const absl::Time sent = absl::Now();
   PERCH_ASSIGN_OR_RETURN(const auto started, context.client.Call(request));
@@ -136,6 +147,7 @@ std::vector<Flag> FlagsOf(RunFlags& run) {
       {"--path", "PATH", "direct, headroom, caveman or auto", &run.path},
       {"--no-fallback", "", "If the proxy cannot be used, do not run direct", &run.no_fallback},
       {"--budget", "BYTES", "The most bytes of projection (default: 4096)", &run.budget},
+      {"--knowledge", "NAME", "Offer this Memory or Context source; repeatable", &run.knowledge},
       {"--label", "NAME=VALUE", "A label for `perch ls`; repeatable", &run.labels},
       {"--association", "ID", "Your own id for the job, for `perch ls`", &run.association},
       {"--parent", "ID", "The session that this one works for", &run.parent},

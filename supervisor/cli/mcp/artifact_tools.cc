@@ -22,10 +22,12 @@ constexpr int64_t kDefaultMatches = 30;
 constexpr int64_t kMaxMatches = 500;
 constexpr int64_t kMaxContextLines = 20;
 
+// Fails for an artifact that the caller may not read.
 absl::StatusOr<v1::Artifact> LookUp(const ToolCall& call) {
   auto request = call.NewRequest<v1::GetArtifactRequest>();
   request.set_ref(call.arguments.Text("ref"));
   PERCH_ASSIGN_OR_RETURN(const auto response, call.client.Call(request));
+  PERCH_RETURN_IF_ERROR(call.guard.Check(response.artifact().purposes()));
   return response.artifact();
 }
 
@@ -174,6 +176,7 @@ absl::StatusOr<std::string> Project(const ToolCall& call) {
   request.set_budget_bytes(call.arguments.Number("budget", kDefaultProjectionBytes));
   request.set_failed(call.arguments.IsSet("failed"));
   request.set_query(call.arguments.Text("query"));
+  PERCH_RETURN_IF_ERROR(LookUp(call).status());
   PERCH_ASSIGN_OR_RETURN(auto response, call.client.Call(request));
   const std::vector<std::string> remarks = RemarksOn(response.projection(), request);
   const std::string note = absl::StrCat("[", absl::StrJoin(remarks, "; "), ".]\n");

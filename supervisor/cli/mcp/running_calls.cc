@@ -27,12 +27,13 @@ absl::Status RunningCalls::Start(std::string id, const Tool& tool, ToolArguments
   }
   Call& call = calls_.emplace_back(std::move(id), tool.waits, home_);
   try {
-    call.thread = std::jthread(
-        [this, &call, &tool, arguments = std::move(arguments), reply = std::move(reply)] {
-          const absl::StatusOr<std::string> result = tool.run({arguments, call.client, tenant_});
-          if (!call.cancelled) reply(result);
-          call.done = true;
-        });
+    call.thread = std::jthread([this, &call, &tool, arguments = std::move(arguments),
+                                reply = std::move(reply)] {
+      PurposeGuard guard(caller_, call.client, tenant_);
+      const absl::StatusOr<std::string> result = tool.run({arguments, call.client, tenant_, guard});
+      if (!call.cancelled) reply(result);
+      call.done = true;
+    });
   } catch (const std::system_error& error) {
     calls_.pop_back();
     return absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));

@@ -16,7 +16,8 @@ class RunningCalls {
   // Runs on the call's thread, unless the call was cancelled.
   using Reply = std::function<void(const absl::StatusOr<std::string>&)>;
 
-  RunningCalls(const Home& home, std::string tenant) : home_(home), tenant_(std::move(tenant)) {}
+  RunningCalls(const Home& home, std::string tenant)
+      : home_(home), tenant_(std::move(tenant)), caller_(home) {}
   // Ends the calls that only wait, which then reply with an error, and lets the others finish.
   ~RunningCalls();
 
@@ -41,6 +42,7 @@ class RunningCalls {
 
   const Home& home_;
   const std::string tenant_;
+  const CallingSession caller_;
   std::list<Call> calls_;
 };
 

@@ -1,6 +1,8 @@
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "artifacts/projection/credentials.h"
@@ -25,7 +27,22 @@ constexpr absl::Duration kCancelWait = absl::Seconds(10);
 constexpr int64_t kDefaultListed = 20;
 constexpr int64_t kMaxListed = 100;
 
-std::string Report(v1::Session session) {
+// What is left of a session without anything that its executor or its sources may have written.
+v1::Session StateAlone(const v1::Session& session) {
+  v1::Session state;
+  state.set_id(session.id());
+  state.set_state(session.state());
+  state.set_queue_reason(session.queue_reason());
+  state.set_exit_reason(session.exit_reason());
+  state.set_exit_code(session.exit_code());
+  return state;
+}
+
+std::string Report(const ToolCall& call, v1::Session session) {
+  if (const absl::Status allowed = call.guard.Check(session.purposes()); !allowed.ok()) {
+    return absl::StrCat(RenderResult(StateAlone(session), Style()),
+                        "[The rest is withheld: ", allowed.message(), ".]\n");
+  }
   // Another client may have started it with a budget of its own.
   std::string& projection = *session.mutable_projection()->mutable_text();
   if (std::ssize(projection) > kMaxToolContentBytes) {
@@ -57,6 +74,7 @@ absl::StatusOr<v1::SessionSpec> SpecOf(const ToolArguments& arguments) {
                                    {"timeout", &flags.timeout}}) {
     *flag = arguments.Find<std::string>(name);
   }
+  flags.knowledge = arguments.Find<std::vector<std::string>>("knowledge").value_or(flags.knowledge);
   flags.read_only = arguments.IsSet("read_only");
   flags.worktree = arguments.IsSet("worktree");
   flags.shared = arguments.IsSet("shared");
@@ -86,7 +104,7 @@ absl::StatusOr<std::string> Start(const v1::Environment& environment, const std:
                      "; `perch mcp` needs its own session's tenant, in --tenant or PERCH_TENANT"));
   }
   PERCH_RETURN_IF_ERROR(started.status());
-  std::string text = Report(started->session());
+  std::string text = Report(call, started->session());
   if (key && !started->created()) text += "[The key already named this session.]\n";
   for (const std::string& warning : started->warnings()) {
     absl::StrAppend(&text, "[Warning: ", warning, "]\n");
@@ -100,7 +118,7 @@ absl::StatusOr<std::string> AwaitFor(const ToolCall& call, const std::string& id
   request.set_id(id);
   *request.mutable_timeout() = ToProto(timeout);
   PERCH_ASSIGN_OR_RETURN(const auto response, call.client.Call(request));
-  return Report(response.session());
+  return Report(call, response.session());
 }
 
 absl::StatusOr<std::string> Await(const ToolCall& call) {
@@ -116,7 +134,7 @@ absl::StatusOr<std::string> Get(const ToolCall& call) {
   if (id) request.set_id(*id);
   if (key) request.set_key(*key);
   PERCH_ASSIGN_OR_RETURN(const auto response, call.client.Call(request));
-  return Report(response.session());
+  return Report(call, response.session());
 }
 
 absl::StatusOr<std::string> List(const ToolCall& call) {
@@ -134,11 +152,15 @@ absl::StatusOr<std::string> List(const ToolCall& call) {
   request.set_page_size(call.arguments.Number("limit", kDefaultListed));
   request.set_page_token(call.arguments.Text("page_token"));
   PERCH_ASSIGN_OR_RETURN(auto list, call.client.Call(request));
-  // Before a title is cut, which could leave too little of a credential to know it by.
+  std::set<std::string> notes;
   for (v1::Session& session : *list.mutable_sessions()) {
-    session.set_title(MaskCredentials(session.title()));
+    const absl::Status allowed = call.guard.Check(session.purposes());
+    // Masked before it is cut, which could leave too little of a credential to know it by.
+    session.set_title(allowed.ok() ? MaskCredentials(session.title()) : "[withheld]");
+    if (!allowed.ok())
+      notes.insert(absl::StrCat("[A title is withheld: ", allowed.message(), ".]\n"));
   }
-  std::string text = RenderSessions(list, absl::Now(), Style());
+  std::string text = RenderSessions(list, absl::Now(), Style()) + absl::StrJoin(notes, "");
   if (!list.next_page_token().empty()) {
     absl::StrAppend(&text, "[For older sessions, call again with page_token=\"",
                     list.next_page_token(), "\".]\n");
@@ -167,6 +189,10 @@ std::vector<Parameter> StartParameters() {
       {"shared", kBoolean,
        "Edit the checkout while another agent does. Without this, worktree or read_only, the new "
        "agent waits for that one to end, even if it is you."},
+      {"knowledge", kStrings,
+       "Memory and Context sources to offer it, by their names in perch's config. Inside a "
+       "session, "
+       "only those of purposes that you have."},
       {"verify", kString, "A shell command that must pass afterwards."},
       {"timeout", kString, "End the session after this long, such as 30m."},
       {"budget", kInteger, "The most bytes of output in the result. Default: 4096.", false, 1,

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "supervisor/cli/calling_session.h"
 #include "supervisor/cli/client.h"
 
 namespace perch {
@@ -60,6 +61,8 @@ struct ToolCall {
   const ToolArguments& arguments;
   Client& client;
   const std::string& tenant;
+  // Every tool asks it before it shows content.
+  PurposeGuard& guard;
 };
 
 struct Tool {

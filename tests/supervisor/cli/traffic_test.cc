@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "supervisor/cli/progress.h"
 #include "supervisor/cli/render.h"
+#include "supervisor/cli/render_traffic.h"
 #include "supervisor/cli/wire_view.h"
 
 namespace perch {
@@ -189,6 +190,51 @@ TEST_F(TrafficTest, WireSaysWhyThereIsNothingToShow) {
   EXPECT_THAT(Wire(), HasSubstr("had no gateway"));
   session_.set_state(v1::SESSION_STATE_RUNNING);
   EXPECT_THAT(Wire(), HasSubstr("has not ended"));
+}
+
+TEST_F(TrafficTest, ABypassIsNoFallback) {
+  for (const auto& [reason, words] :
+       {std::pair(v1::PATH_REASON_KNOWLEDGE_SELECTED, "(knowledge selected)"),
+        {v1::PATH_REASON_KNOWLEDGE_IN_CHAT, "(knowledge in chat)"}}) {
+    session_.clear_traffic();
+    session_.set_path(v1::PATH_DIRECT);
+    session_.set_path_reason(reason);
+
+    EXPECT_THAT(RenderResult(session_, Style()),
+                AllOf(HasSubstr("direct, bypassing caveman"), HasSubstr(words)));
+    EXPECT_THAT(WarningsOf(session_), ElementsAre());
+  }
+}
+
+TEST_F(TrafficTest, AWriteOfUnknownOutcomeIsNamedAndEachFaultIsAWarning) {
+  v1::KnowledgeSource& docs = *session_.add_knowledge();
+  docs.set_name("docs");
+  docs.set_kind(v1::CONTENT_KIND_CONTEXT);
+  docs.set_fault("\x1b[31mrefused " + kKey);
+  v1::KnowledgeCall& read = *session_.add_knowledge_calls();
+  read.set_source("team");
+  read.set_tool("search");
+  read.set_outcome(v1::CALL_OUTCOME_ANSWERED);
+  read.mutable_result()->set_ref("the-ref");
+  v1::KnowledgeCall& write = *session_.add_knowledge_calls();
+  write.set_source("team");
+  write.set_tool("remember");
+  write.set_write(true);
+  write.set_outcome(v1::CALL_OUTCOME_UNKNOWN);
+  session_.set_knowledge_call_count(3);
+  session_.set_degraded(true);
+
+  EXPECT_THAT(
+      RenderResult(session_, Style()),
+      AllOf(HasSubstr("docs (context, down)"),
+            HasSubstr("3, and among the first 2: 1 read, 1 write; 1 of unknown outcome"),
+            HasSubstr("remember at team: 1 write may have been done"), Not(HasSubstr("the-ref"))));
+  EXPECT_THAT(RenderDetails(session_, Style()),
+              AllOf(HasSubstr("search at team: the-ref"), Not(HasSubstr(kKey))));
+  EXPECT_THAT(
+      WarningsOf(session_),
+      ElementsAre(AllOf(HasSubstr("docs was down at the launch: refused"), Not(HasSubstr(kKey))),
+                  "degraded: the source team failed a call"));
 }
 
 }  // namespace
