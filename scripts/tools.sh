@@ -6,6 +6,8 @@ ALL_AGENTS=(@anthropic-ai/claude-code@2.1.358 "$CODEX" opencode-ai@1.19.5)
 BUF_PACKAGE=@bufbuild/buf@1.76.0
 PYTHON_TOOLS=(ruff==0.17.8 mypy==2.5.0)
 MCP_SDK=mcp==2.4.1
+# Later versions of the conformance suite need Node 22.
+MCP_PACKAGES=(@modelcontextprotocol/{server-memory@2026.8.31,server-everything@2026.8.31,conformance@0.1.13})
 GRPCURL_CONDA_VERSION=1.9.3
 # Debian 12's Go cannot build 1.9.3. This version names a socket as `-unix PATH`, where 1.9.3
 # needs `unix://PATH`.
@@ -16,6 +18,7 @@ AGENTS_BIN=$PWD/build/agents/node_modules/.bin
 BUF=$PWD/build/tools/node_modules/.bin/buf
 VENV=$PWD/build/tools/venv
 MCP_VENV=$PWD/build/tools/mcp
+MCP_BIN=$PWD/build/tools/mcp-servers/node_modules/.bin
 GRPCURL=$PWD/build/tools/grpcurl/bin/grpcurl
 PUEUE_BIN=$PWD/build/tools/pueue/bin
 
@@ -36,6 +39,8 @@ need_npm_packages() {
 }
 
 need_agents() { need_npm_packages build/agents "$@"; }
+
+need_mcp_packages() { need_npm_packages build/tools/mcp-servers "${MCP_PACKAGES[@]}"; }
 
 need_buf() { need_npm_packages build/tools "$BUF_PACKAGE"; }
 
