@@ -13,14 +13,16 @@ namespace {
 constexpr size_t kMaxNameBytes = 24;
 constexpr uint64_t kMaxResultBytes = 64 << 20;
 constexpr char kNameRule[] =
-    "must have 1 to 24 letters, digits, hyphens and single underscores, since it goes into the "
+    "must have 1 to 24 letters, digits, hyphens and single underscores between them, since it goes "
+    "into the "
     "names "
     "of tools";
 
 bool IsName(absl::string_view name) {
-  return !name.empty() && name.size() <= kMaxNameBytes && !absl::StrContains(name, "__") &&
-         std::ranges::all_of(name,
-                             [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; });
+  return !name.empty() && name.size() <= kMaxNameBytes &&
+         !absl::StrContains(absl::StrCat(name, "_"), "__") && std::ranges::all_of(name, [](char c) {
+           return absl::ascii_isalnum(c) || c == '-' || c == '_';
+         });
 }
 
 void ReadReads(ConfigTable& table, std::vector<std::string>& reads) {
@@ -93,9 +95,10 @@ void ReadKnowledge(ConfigTable& table, KnowledgeConfig& sources) {
     if (sources.contains(about.group())) table.Reject(name, "has a group with a source's name");
     for (const auto& [other_name, other] : sources) {
       const bool in_one_group = !about.group().empty() && about.group() == other.about.group();
-      const bool is_one_store = source.url == other.url && source.command == other.command &&
-                                source.environment == other.environment &&
-                                source.token_variable == other.token_variable;
+      const bool is_one_store =
+          source.url == other.url && source.command == other.command &&
+          source.environment == other.environment &&
+          (source.url.empty() || source.token_variable == other.token_variable);
       if ((in_one_group || is_one_store) && about.purpose() != other.about.purpose()) {
         table.Reject(name,
                      absl::StrCat(in_one_group ? "is in a group with " : "is the same server as ",

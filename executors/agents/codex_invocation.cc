@@ -87,10 +87,13 @@ absl::Status DisableOwnServers(const v1::AgentTask& task, const ModelRoute& rout
 void OfferTools(const std::string& url, const ModelRoute& route, Invocation& invocation) {
   // Codex would merge it with the user's server of the same name, and then refuse to start.
   const char* name = route.own_servers.contains("perch") ? "perch_gateway" : "perch";
-  AddArguments({"-c", absl::StrCat("mcp_servers.", name, "={url=", Quote(url),
-                                   R"(,bearer_token_env_var="PERCH_MCP_TOKEN",enabled=true,)",
-                                   R"(required=true,default_tools_approval_mode="approve"})")},
-               invocation);
+  AddArguments(
+      {"-c", absl::StrCat(
+                 "mcp_servers.", name, "={url=", Quote(url),
+                 R"(,bearer_token_env_var="PERCH_MCP_TOKEN",enabled=true,)",
+                 // The router's timeouts decide, or the agent could miss what became of a write.
+                 R"(tool_timeout_sec=86400,required=true,default_tools_approval_mode="approve"})")},
+      invocation);
 }
 
 }  // namespace

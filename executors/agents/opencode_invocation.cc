@@ -70,6 +70,8 @@ void Merge(const Additions& additions, Json& config) {
                               {"url", additions.mcp_url},
                               {"enabled", true},
                               {"oauth", false},
+                              // The router's timeouts decide.
+                              {"timeout", 86'400'000},
                               {"headers", {{"Authorization", "Bearer {env:PERCH_MCP_TOKEN}"}}}};
     permission["perch_*"] = "allow";
   }

@@ -93,7 +93,11 @@ class GatewayProgram {
       Provider& provider = *providers_.Find(name, /*chatgpt_login=*/false);
       if (!upstream.may_be_proxy() || !provider.status().ok()) continue;
       const Url& url = provider.client().url();
-      const std::string proxy = url.IsLoopback() ? NameProxyAt(provider.client()) : "";
+      if (!url.IsLoopback() && !plan_.forbids_proxies()) continue;
+      const std::string proxy =
+          NameProxyAt(provider.client())
+              .value_or(plan_.forbids_proxies() ? "something too slow to say if it is a proxy"
+                                                : "");
       if (proxy.empty()) continue;
       return PathFault{v1::PATH_REASON_ALREADY_PROXIED,
                        absl::StrCat(proxy, " already answers at ", url.Authority(),

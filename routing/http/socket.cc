@@ -67,6 +67,7 @@ absl::StatusOr<Socket> Socket::Connect(const std::string& host, int port, Patien
     error = connect(socket.fd(), address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
     if (error == EINPROGRESS) {
       socket.patience_ = {.on_behalf_of = patience.on_behalf_of,
+                          .check = patience.check,
                           .limit = std::min(patience.limit, kConnectTimeout)};
       absl::Status waited = socket.Await(POLLOUT);
       if (absl::IsCancelled(waited)) return waited;

@@ -8,6 +8,13 @@
 
 namespace perch {
 
+absl::Status CallLog::CheckRoom() {
+  const std::lock_guard lock(mutex_);
+  if (size_ < (uint64_t{1} << 30) && records_ < 50'000) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      "a session has at most 1 GiB of results and 50,000 reads, a write counting as two");
+}
+
 absl::Status CallLog::Append(const gateway::v1::CallRecord& record) {
   std::string bytes;
   {
@@ -20,6 +27,7 @@ absl::Status CallLog::Append(const gateway::v1::CallRecord& record) {
   }
   absl::Status written = WriteAll(file_.get(), bytes);
   if (written.ok()) size_ += bytes.size();
+  ++records_;
   if (!written.ok() && ftruncate(file_.get(), size_) != 0) return ErrnoError(path_);
   return written;
 }

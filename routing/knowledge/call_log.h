@@ -16,6 +16,8 @@ class CallLog {
  public:
   explicit CallLog(std::string path) : path_(std::move(path)) {}
 
+  // RESOURCE_EXHAUSTED once the session has as many calls or results as it may.
+  absl::Status CheckRoom();
   // On OK the record survives the end of any process. After an error the file is as it was.
   absl::Status Append(const gateway::v1::CallRecord& record);
   // On OK all of them survive power loss.
@@ -30,6 +32,7 @@ class CallLog {
   std::mutex mutex_;
   UniqueFd file_;
   uint64_t size_ = 0;
+  uint64_t records_ = 0;
 };
 
 }  // namespace perch

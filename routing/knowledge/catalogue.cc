@@ -74,8 +74,15 @@ Catalogue::Catalogue(const std::vector<ToolOwner>& owners) {
     }
     if (!keeps_name) continue;
     const OfferedTool& first = *offers[0].tool;
-    entries.push_back(is_alone ? first.json
-                               : EntryFor(first, name, absl::StrJoin(sources, ", "), true));
+    // One that is down is asked too, or its absence would read as its having nothing.
+    for (size_t owner = 0; first.is_read && owner < owners.size(); ++owner) {
+      if (owners[owner].tools || std::ranges::count(owners[owner].reads, name) == 0) continue;
+      own_name->second.owners.push_back(owner);
+      sources.push_back(owners[owner].name);
+    }
+    entries.push_back(sources.size() == 1
+                          ? first.json
+                          : EntryFor(first, name, absl::StrJoin(sources, ", "), true));
   }
   listing = absl::StrCat("[", absl::StrJoin(entries, ","), "]");
 }

@@ -20,6 +20,8 @@ struct ToolOwner {
   std::string name;
   // Absent if it could not be asked.
   std::optional<std::vector<OfferedTool>> tools;
+  // The tools that its config lists as reads.
+  std::vector<std::string> reads;
 };
 
 // Where a call of one name goes.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <optional>
 
@@ -41,7 +42,9 @@ class HttpSource final : public SourceClient {
         return absl::InvalidArgumentError("its token has a blank or a control character");
       }
       PERCH_ASSIGN_OR_RETURN(Url url, Url::Parse(plan.url()));
-      PERCH_ASSIGN_OR_RETURN(auto forward_proxy, ForwardProxyFor(url, CurrentEnvironment()));
+      // Without TLS, a forward proxy would read the token and the content.
+      PERCH_ASSIGN_OR_RETURN(auto forward_proxy,
+                             ForwardProxyFor(url, url.tls ? CurrentEnvironment() : Environment()));
       client_.emplace(std::move(url), std::move(forward_proxy), kMaxIdle);
       return absl::OkStatus();
     }();
@@ -55,29 +58,14 @@ class HttpSource final : public SourceClient {
     if (!status_.ok()) return SourceAnswer::NotDone(status_.message());
     const absl::Duration timeout = absl::Milliseconds(plan_.timeout_ms());
     const Patience patience{.check = [&request, timeout, deadline = SteadyNow() + timeout] {
-      if (request.cancelled != nullptr && *request.cancelled)
-        return absl::CancelledError("cancelled");
+      PERCH_RETURN_IF_ERROR(request.CheckCancelled());
       if (SteadyNow() < deadline) return absl::OkStatus();
       return absl::DeadlineExceededError("it did not answer within " +
                                          absl::FormatDuration(timeout));
     }};
-    for (bool renewed = false;; renewed = true) {
-      const absl::StatusOr<McpSession> session = OpenSession(patience);
-      if (!session.ok()) return SourceAnswer::NotDone(session.status().message());
-      const uint64_t id = ++last_id_;
-      Posted posted =
-          Post(*session, id, RpcRequest(id, request.method, request.parameters), patience);
-      if (posted.answer.outcome == v1::CALL_OUTCOME_UNKNOWN && !patience.check().ok()) {
-        Notify(*session, CancelNotification(id));
-      }
-      // 404 says that the session has expired and nothing was done. Some servers say 400, which
-      // proves less.
-      if (session->id.empty() || (posted.status != 404 && posted.status != 400)) {
-        return std::move(posted.answer);
-      }
-      ForgetSession(*session);
-      if (renewed || (request.is_write && posted.status != 404)) return std::move(posted.answer);
-    }
+    // A write cannot be sent again, so an expired session has to be found by something else.
+    if (request.is_write) Ask({"ping", "{}"}, patience);
+    return Ask(request, patience);
   }
 
   void Close() override {
@@ -86,18 +74,35 @@ class HttpSource final : public SourceClient {
   }
 
  private:
+  SourceAnswer Ask(const SourceRequest& request, const Patience& patience) {
+    for (bool may_repeat = !request.is_write;; may_repeat = false) {
+      const absl::StatusOr<McpSession> session = OpenSession(patience);
+      const absl::Status ready = session.ok() ? patience.check() : session.status();
+      if (!ready.ok()) return SourceAnswer::NotDone(ready.message());
+      if (request.method == "ping" && session->id.empty())
+        return SourceAnswer::NotDone("no session can expire");
+      const uint64_t id = ++last_id_;
+      Posted posted =
+          Post(*session, id, RpcRequest(id, request.method, request.parameters), patience);
+      if (posted.answer.outcome == v1::CALL_OUTCOME_UNKNOWN && !patience.check().ok()) {
+        Notify(*session, CancelNotification(id));
+      }
+      // The specification says 404, and some servers say 400.
+      const bool has_expired =
+          !session->id.empty() && (posted.status == 404 || posted.status == 400);
+      if (has_expired) ForgetSession(*session);
+      if (!has_expired || !may_repeat) return std::move(posted.answer);
+    }
+  }
+
   absl::StatusOr<McpSession> OpenSession(const Patience& patience) {
     const std::lock_guard lock(mutex_);
     if (session_) return *session_;
     const uint64_t id = ++last_id_;
     Posted posted = Post({}, id, RpcRequest(id, "initialize", InitializeParameters()), patience);
-    if (!posted.answer.answered()) return absl::UnavailableError(posted.answer.fault);
-    const JsonDocument result(std::move(posted.answer.json));
-    McpSession session{std::move(posted.session_id), result.root()["protocolVersion"].Text()};
-    if (!IsKnownMcpVersion(session.version)) {
-      return absl::UnavailableError("it agrees to no version of MCP that perch knows");
-    }
-    Notify(session, InitializedNotification());
+    McpSession session{.id = std::move(posted.session_id)};
+    PERCH_ASSIGN_OR_RETURN(session.version, AgreedVersion(std::move(posted.answer)));
+    Notify(session, InitializedNotification(), patience);
     return session_.emplace(std::move(session));
   }
 
@@ -119,10 +124,11 @@ class HttpSource final : public SourceClient {
   }
 
   // Sends a message that has no answer, or with none ends the session.
-  void Notify(const McpSession& session, absl::string_view message) {
+  void Notify(const McpSession& session, absl::string_view message,
+              const Patience& patience = {.limit = kCourtesyTimeout}) {
     HttpHead head = HeadFor(session);
     if (message.empty()) head.method = "DELETE";
-    auto stream = client_->Send(head, message, {.limit = kCourtesyTimeout});
+    auto stream = client_->Send(head, message, patience);
     if (stream.ok() && (*stream)->ReadResponse(head.method).ok())
       client_->Release(*std::move(stream));
   }
@@ -136,11 +142,13 @@ class HttpSource final : public SourceClient {
     if (!head.ok()) return {SourceAnswer::Unknown(head.status().message())};
     Posted posted{.status = head->status, .session_id = std::string(head->Get("mcp-session-id"))};
     if (head->status >= 300) {
-      const std::string fault =
-          absl::StrCat("it answered ", head->status,
-                       head->status < 400 ? ", and perch follows no redirect" : "");
-      // A redirect may come after the work, as may a server's error.
-      const bool refused = head->status / 100 == 4 || head->status == 307 || head->status == 308;
+      const char* hint = head->status < 400    ? ", and perch follows no redirect"
+                         : head->status == 401 ? ": check its token_env"
+                                               : "";
+      const std::string fault = absl::StrCat("it answered ", head->status, hint);
+      // Any other status may come after the work.
+      constexpr std::array kRefusals = {307, 308, 401, 403, 404, 405, 413, 415, 429};
+      const bool refused = std::ranges::count(kRefusals, head->status) > 0;
       posted.answer = refused ? SourceAnswer::NotDone(fault) : SourceAnswer::Unknown(fault);
       return posted;
     }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
-#include "routing/knowledge/source.h"
 
 namespace perch {
 
@@ -31,7 +31,19 @@ std::string RpcRequest(uint64_t id, absl::string_view method, absl::string_view 
 std::string InitializeParameters() {
   return absl::Substitute(
       R"({"protocolVersion":"$0","capabilities":{},"clientInfo":{"name":"perch","version":"1"}})",
-      kLatestMcpVersion);
+      // In the next version a server may end a stream on purpose, for the client to resume.
+      "2025-06-18");
+}
+
+absl::StatusOr<std::string> AgreedVersion(SourceAnswer answer) {
+  if (!answer.answered()) return absl::UnavailableError(answer.fault);
+  const JsonDocument result(std::move(answer.json));
+  if (int code = 0; answer.is_error && absl::SimpleAtoi(result.root()["code"].raw(), &code)) {
+    return absl::UnavailableError(absl::StrCat("it refused to initialize, with error ", code));
+  }
+  std::string version = result.root()["protocolVersion"].Text();
+  if (IsKnownMcpVersion(version)) return version;
+  return absl::UnavailableError("it agrees to no version of MCP that perch knows");
 }
 
 std::string InitializedNotification() {

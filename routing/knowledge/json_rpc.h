@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "routing/wire/json.h"
+#include "routing/knowledge/source.h"
 
 namespace perch {
 
@@ -17,6 +17,8 @@ bool IsKnownMcpVersion(absl::string_view version);
 
 std::string RpcRequest(uint64_t id, absl::string_view method, absl::string_view parameters);
 std::string InitializeParameters();
+// The version of MCP that a server's answer to that agrees to, or why there is none.
+absl::StatusOr<std::string> AgreedVersion(SourceAnswer answer);
 std::string InitializedNotification();
 std::string CancelNotification(uint64_t id);
 // To a server's own request. perch offers a server nothing, so it answers only a ping.

@@ -47,6 +47,8 @@ void McpEndpoint::Serve(HttpStream& client, const HttpHead& head) {
   const JsonSpan message = document.root();
   if (!message) return Reject(client, 400, kParseError, "the body is not one JSON object");
   const std::string method = message["method"].Text();
+  if (method.empty() && !message["id"])
+    return Reject(client, 400, kInvalidRequest, "there is no method");
   if (head.Has("mcp-protocol-version") && method != "initialize" &&
       !IsKnownMcpVersion(head.Get("mcp-protocol-version"))) {
     return Reject(client, 400, kInvalidRequest, "unsupported version of MCP");

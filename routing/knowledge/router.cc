@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
+#include "base/steady_time.h"
 #include "base/text.h"
 #include "routing/knowledge/json_rpc.h"
 
@@ -14,20 +15,27 @@ namespace {
 
 constexpr size_t kMaxTools = 1000;
 constexpr int kMaxPages = 200;
+constexpr size_t kMaxListBytes = 16 << 20;
 
-absl::StatusOr<std::vector<OfferedTool>> FetchTools(SourceClient& client) {
+absl::StatusOr<std::vector<OfferedTool>> FetchTools(SourceClient& client, absl::Duration timeout) {
+  const absl::Time deadline = SteadyNow() + timeout;
+  size_t bytes = 0;
   std::vector<OfferedTool> tools;
   std::string parameters = "{}";
   for (int pages = 0; pages < kMaxPages && tools.size() <= kMaxTools; ++pages) {
     SourceAnswer answer = client.Send({"tools/list", parameters});
     if (!answer.answered()) return absl::UnavailableError(answer.fault);
     if (answer.is_error) return absl::UnavailableError("it refuses to list its tools");
+    bytes += answer.json.size();
+    if (bytes > kMaxListBytes) return absl::UnavailableError("its list of tools is over 16 MiB");
     const JsonDocument page(std::move(answer.json));
     for (const JsonSpan tool : page.root()["tools"].children()) {
       if (tool["name"].is_string()) tools.push_back({tool["name"].Text(), std::string(tool.raw())});
     }
     const JsonSpan cursor = page.root()["nextCursor"];
     if (!cursor && tools.size() <= kMaxTools) return tools;
+    if (SteadyNow() > deadline)
+      return absl::UnavailableError("it did not list its tools within its timeout");
     parameters = absl::StrCat(R"({"cursor":)", cursor.raw(), "}");
   }
   return absl::UnavailableError(
@@ -70,7 +78,7 @@ std::map<std::string, std::string> KnowledgeRouter::Connect() {
     for (const Member& member : unit.members) {
       lists[&member] = std::async(std::launch::async, [&member]() -> Tools {
         if (!member.client) return absl::UnavailableError(member.plan->about().fault());
-        return FetchTools(*member.client);
+        return FetchTools(*member.client, absl::Milliseconds(member.plan->timeout_ms()));
       });
     }
   }
@@ -78,6 +86,7 @@ std::map<std::string, std::string> KnowledgeRouter::Connect() {
   std::vector<ToolOwner> owners;
   for (const Unit& unit : units_) {
     ToolOwner& owner = owners.emplace_back(unit.name);
+    owner.reads.assign(unit.members[0].plan->reads().begin(), unit.members[0].plan->reads().end());
     for (const Member& member : unit.members) {
       Tools tools = lists[&member].get();
       if (!tools.ok()) faults[member.plan->about().name()] = ToValidUtf8(tools.status().message());
@@ -128,19 +137,28 @@ std::string KnowledgeRouter::CallTool(const std::string& name, JsonSpan argument
 KnowledgeRouter::Outcome KnowledgeRouter::Ask(const Member& member, const Call& call,
                                               bool is_write) {
   const v1::KnowledgeSource& source = member.plan->about();
+  gateway::v1::CallRecord record;
+  record.set_number(++last_call_);
+  record.mutable_call()->set_source(source.name());
+  record.mutable_call()->set_tool(OneLine(call.tool, 128));
+  record.mutable_call()->set_write(is_write);
+  record.mutable_call()->set_outcome(v1::CALL_OUTCOME_UNKNOWN);
+  // So that no write is done without a trace, whatever ends this process.
+  absl::Status kept = log_.CheckRoom();
+  if (kept.ok() && is_write) kept = log_.Append(record);
+  if (!kept.ok())
+    return {&source, SourceAnswer::NotDone(WithContext("perch cannot store it", kept).message())};
+
   SourceAnswer answer =
       member.client
           ? member.client->Send({"tools/call", call.parameters, is_write, &call.cancelled})
           : SourceAnswer::NotDone(source.fault());
-  gateway::v1::CallRecord record;
-  record.mutable_call()->set_source(source.name());
-  record.mutable_call()->set_tool(OneLine(call.tool, 128));
-  record.mutable_call()->set_write(is_write);
   record.mutable_call()->set_outcome(answer.outcome);
   record.set_result(answer.json);
-  if (const absl::Status kept = log_.Append(record); !kept.ok() && answer.answered()) {
-    answer =
-        SourceAnswer::Unknown(absl::StrCat("perch could not store its answer: ", kept.message()));
+  kept = log_.Append(record);
+  if (!kept.ok() && answer.answered()) {
+    answer = SourceAnswer::Unknown(
+        absl::StrCat("it answered, and perch could not store that: ", kept.message()));
   }
   if (!answer.answered()) answer.fault = absl::StrCat(source.name(), ": ", answer.fault);
   return {&source, std::move(answer)};
@@ -151,8 +169,14 @@ KnowledgeRouter::Outcome KnowledgeRouter::Read(const Unit& unit, const Call& cal
   std::vector<std::string> faults;
   for (const Member& member : unit.members) {
     outcome = Ask(member, call, /*is_write=*/false);
-    if (outcome.answer.answered() || call.cancelled) return outcome;
-    faults.push_back(outcome.answer.fault);
+    const SourceAnswer& answer = outcome.answer;
+    // Wrong arguments are as wrong at the next source.
+    const bool is_final = answer.is_error
+                              ? JsonDocument(answer.json).root()["code"].raw() == "-32602"
+                              : answer.answered();
+    if (is_final || call.cancelled) return outcome;
+    faults.push_back(answer.is_error ? outcome.source->name() + ": it answered with an error"
+                                     : answer.fault);
   }
   outcome.answer.fault = absl::StrJoin(faults, "; ");
   return outcome;

@@ -61,6 +61,7 @@ class KnowledgeRouter final : public ToolServer {
   std::vector<Unit> units_;
   std::optional<Catalogue> catalogue_;
   CallLog log_;
+  std::atomic<uint64_t> last_call_ = 0;
 };
 
 }  // namespace perch

@@ -5,12 +5,18 @@
 #include <memory>
 #include <string>
 
+#include "base/status.h"
 #include "perch/gateway/v1/gateway.pb.h"
 #include "routing/wire/json.h"
 
 namespace perch {
 
 struct SourceRequest {
+  absl::Status CheckCancelled() const {
+    return cancelled != nullptr && *cancelled ? absl::CancelledError("cancelled")
+                                              : absl::OkStatus();
+  }
+
   absl::string_view method;
   // A JSON object.
   absl::string_view parameters;

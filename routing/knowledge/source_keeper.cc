@@ -26,22 +26,28 @@ bool IsGreeted(int directory) {
 
 absl::StatusOr<pid_t> EnsureSourceKeeper(const std::string& program, const Environment& environment,
                                          const std::string& directory,
+                                         const std::string& token_digest,
                                          const gateway::v1::SourceKeeperPlan& plan) {
   PERCH_RETURN_IF_ERROR(MakeDirectory(ParentOf(directory)));
   PERCH_RETURN_IF_ERROR(MakeDirectory(directory));
   PERCH_ASSIGN_OR_RETURN(const UniqueFd lock, OpenDirectory(directory));
+  const std::string token_file = JoinPath(directory, "token-digest");
   for (const absl::Time deadline = SteadyNow() + kPatience; SteadyNow() < deadline;) {
     PERCH_ASSIGN_OR_RETURN(const bool locked, TryLock(lock.get()));
     if (locked) {
+      PERCH_RETURN_IF_ERROR(WriteFile(token_file, token_digest));
       PERCH_ASSIGN_OR_RETURN(const UniqueFd listener, ListenAt(lock.get(), kSourceSocketName));
       PERCH_ASSIGN_OR_RETURN(const UniqueFd input, MemoryFile(plan.SerializeAsString()));
       static_assert(kSourceLockFd == 3 && kSourceListenerFd == 4);
       return Spawn({{program}, environment}, {input.get(), -1, -1, lock.get(), listener.get()});
     }
-    if (IsGreeted(lock.get())) return 0;
+    if (IsGreeted(lock.get())) {
+      if (ReadFile(token_file, 1024).value_or("") == token_digest) return 0;
+      return absl::FailedPreconditionError("its one server is running with another token");
+    }
     absl::SleepFor(absl::Milliseconds(5));
   }
-  return absl::UnavailableError("its keeper neither answers nor exits");
+  return absl::UnavailableError("its last keeper or server neither answers nor exits");
 }
 
 }  // namespace perch

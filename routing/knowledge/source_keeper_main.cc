@@ -19,8 +19,8 @@ namespace perch {
 namespace {
 
 constexpr int kIdleCheckMs = 100;
-// The daemon starts a keeper for a gateway that has yet to connect.
-constexpr absl::Duration kMinIdleTime = absl::Seconds(3);
+// From the daemon's asking for it until a gateway has connected.
+constexpr absl::Duration kGatewayWait = absl::Seconds(60);
 
 std::string LineFor(const SourceAnswer& answer) {
   if (answer.answered()) {
@@ -36,16 +36,18 @@ class SourceKeeper {
   explicit SourceKeeper(gateway::v1::SourceKeeperPlan plan) : plan_(std::move(plan)) {}
 
   void Run() {
-    const absl::Duration idle = std::max(absl::Milliseconds(plan_.idle_ms()), kMinIdleTime);
-    for (absl::Time last_used = SteadyNow(); SteadyNow() - last_used < idle;) {
+    while (connections_ > 0 || absl::ToUnixNanos(SteadyNow()) < leave_at_) {
       pollfd listener{kSourceListenerFd, POLLIN};
       poll(&listener, 1, kIdleCheckMs);
       UniqueFd connection(accept4(listener.fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-      if (connection.valid() || connections_ > 0) last_used = SteadyNow();
       if (!connection.valid()) continue;
       ++connections_;
       std::thread([this, connection = std::move(connection)]() mutable {
-        Serve(LineSocket(std::move(connection)));
+        const bool was_gateway = Serve(LineSocket(std::move(connection)));
+        // The daemon only connects, ahead of a gateway.
+        const absl::Duration stay =
+            was_gateway ? absl::Milliseconds(plan_.idle_ms()) : kGatewayWait;
+        leave_at_ = absl::ToUnixNanos(SteadyNow() + stay);
         --connections_;
       }).detach();
     }
@@ -56,13 +58,17 @@ class SourceKeeper {
   }
 
  private:
-  void Serve(LineSocket client) {
-    if (!client.Write(kSourceGreeting).ok()) return;
-    absl::StatusOr<std::string> line = client.Read();
-    if (!line.ok()) return;
-    const JsonDocument request(*std::move(line));
-    const SourceAnswer answer = Answer(request.root(), [&] { return client.socket().IsQuiet(); });
-    client.Write(LineFor(answer)).IgnoreError();
+  // Returns whether the client asked anything.
+  bool Serve(LineSocket client) {
+    bool asked = false;
+    for (absl::Status sent = client.Write(kSourceGreeting); sent.ok(); asked = true) {
+      absl::StatusOr<std::string> line = client.Read();
+      if (!line.ok()) break;
+      const JsonDocument request(*std::move(line));
+      sent =
+          client.Write(LineFor(Answer(request.root(), [&] { return client.socket().IsQuiet(); })));
+    }
+    return asked;
   }
 
   SourceAnswer Answer(JsonSpan request, const std::function<bool()>& is_wanted) {
@@ -85,7 +91,11 @@ class SourceKeeper {
     // A write is seen to its end, or the server to its own, before anything else may run.
     SourceAnswer answer = (*server)->Call(request["method"].Text(), request["params"].raw(),
                                           [&] { return is_write || is_wanted(); });
-    if (is_write && !answer.answered()) (*server)->Stop();
+    if (answer.answered()) return answer;
+    const auto is_stuck = [&] {
+      return is_wanted() && !(*server)->Call("ping", "{}", is_wanted).answered() && is_wanted();
+    };
+    if (is_write || is_stuck()) (*server)->Stop();
     return answer;
   }
 
@@ -99,6 +109,7 @@ class SourceKeeper {
 
   const gateway::v1::SourceKeeperPlan plan_;
   std::atomic<int> connections_ = 0;
+  std::atomic<int64_t> leave_at_ = absl::ToUnixNanos(SteadyNow() + kGatewayWait);
   std::timed_mutex queue_;
   std::shared_timed_mutex turn_;
   std::mutex server_mutex_;

@@ -11,6 +11,7 @@
 #include "base/process_table.h"
 #include "base/steady_time.h"
 #include "routing/knowledge/json_rpc.h"
+#include "routing/knowledge/source_keeper.h"
 
 namespace perch {
 namespace {
@@ -41,16 +42,16 @@ absl::StatusOr<std::unique_ptr<StdioServer>> StdioServer::Start(
     std::array<UniqueFd, 2> its;
     PERCH_RETURN_IF_ERROR(MakeChannel(ours[0], its[0]));
     PERCH_RETURN_IF_ERROR(MakeChannel(ours[1], its[1]));
-    // Its stderr is dropped, since it may quote content.
-    PERCH_ASSIGN_OR_RETURN(const pid_t pid, Spawn(program, {its[0].get(), its[1].get(), -1}));
+    // Its stderr is dropped, since it may quote content. It shares the lock, so that no second
+    // server starts beside one whose keeper was killed.
+    PERCH_ASSIGN_OR_RETURN(const pid_t pid,
+                           Spawn(program, {its[0].get(), its[1].get(), -1, kSourceLockFd}));
     server.reset(new StdioServer(plan, pid, std::move(ours[0]), std::move(ours[1])));
   }
-  SourceAnswer answer = server->Call("initialize", InitializeParameters(), [] { return true; });
-  if (!answer.answered())
-    return absl::UnavailableError("its server did not start: " + answer.fault);
-  if (!IsKnownMcpVersion(JsonDocument(std::move(answer.json)).root()["protocolVersion"].word())) {
-    return absl::UnavailableError("it agrees to no version of MCP that perch knows");
-  }
+  const auto version =
+      AgreedVersion(server->Call("initialize", InitializeParameters(), [] { return true; }));
+  PERCH_RETURN_IF_ERROR(
+      WithContext("its command did not start (run it yourself to see why)", version.status()));
   PERCH_RETURN_IF_ERROR(server->Write(InitializedNotification()));
   return server;
 }
@@ -106,7 +107,7 @@ SourceAnswer StdioServer::Call(absl::string_view method, absl::string_view param
   if (answer) return *std::move(answer);
   if (!sent.ok()) return SourceAnswer::NotDone("its server does not read its input");
   if (has_ended) return SourceAnswer::Unknown("its server exited before it answered");
-  Write(CancelNotification(id)).IgnoreError();
+  if (method != "initialize") Write(CancelNotification(id)).IgnoreError();
   return SourceAnswer::Unknown("it did not answer within " + absl::FormatDuration(timeout_));
 }
 

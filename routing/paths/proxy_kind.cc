@@ -4,10 +4,11 @@
 
 namespace perch {
 
-std::string NameProxyAt(HttpClient& server) {
+absl::StatusOr<std::string> NameProxyAt(HttpClient& server) {
   // Headroom first, since it relays a path that it does not know.
   for (const char* path : {"/livez", "/health/live"}) {
     absl::StatusOr<HttpClient::Answer> answer = server.Fetch(path, kProbeTimeout);
+    if (absl::IsDeadlineExceeded(answer.status())) return answer.status();
     if (!answer.ok()) break;
     const JsonDocument health(std::move(answer->body));
     const absl::string_view service = health.root()["service"].word();

@@ -61,8 +61,9 @@ class ProxyKind {
 std::unique_ptr<ProxyKind> MakeCavemanKind(ProxySite site);
 std::unique_ptr<ProxyKind> MakeHeadroomKind(ProxySite site);
 
-// "Caveman" or "Headroom" if that is what answers there, and otherwise "".
-std::string NameProxyAt(HttpClient& server);
+// "Caveman" or "Headroom" if that is what answers there, and otherwise "". DEADLINE_EXCEEDED if it
+// is too slow to tell.
+absl::StatusOr<std::string> NameProxyAt(HttpClient& server);
 
 // How long a proxy gets to answer a question about itself.
 inline constexpr absl::Duration kProbeTimeout = absl::Seconds(2);

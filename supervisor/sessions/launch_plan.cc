@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "executors/agents/invocation.h"
 #include "policy/environment.h"
+#include "policy/knowledge_choice.h"
 #include "supervisor/sessions/node_output.h"
 #include "supervisor/sessions/request.h"
 #include "supervisor/sessions/session_knowledge.h"
@@ -75,7 +76,9 @@ class Planner {
     PERCH_ASSIGN_OR_RETURN(const auto chat,
                            services_.journal.FindChat(session_.tenant(), session_.spec().chat()));
     chat_ = chat.value_or(ChatRecord());
-    return absl::OkStatus();
+    // A session that is submitted again can bring Memory into the chat ahead of one that is queued.
+    if (chat_.chat().turns() == 0 || !session_.purposes().empty()) return absl::OkStatus();
+    return DecideBypass(std::nullopt, {chat_.purposes().begin(), chat_.purposes().end()}, session_);
   }
 
   absl::Status ReadyWorkspace() {

@@ -1,6 +1,7 @@
 #include "supervisor/sessions/session_knowledge.h"
 
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/str_cat.h"
 #include "base/ids.h"
@@ -20,12 +21,12 @@ constexpr int kMaxListedCalls = 1000;
 absl::StatusOr<std::string> KeepServer(Services& services, const SourceConfig& config,
                                        const std::string& token) {
   Environment own = config.environment;
-  if (!token.empty()) own[config.token_variable] = token;
   // One process for each command with its variables, under whatever name it is configured.
   std::string identity;
   for (const auto& parts : {config.command, ToEntries(own)}) {
     for (const std::string& part : parts) absl::StrAppend(&identity, part.size(), ":", part);
   }
+  if (!token.empty()) own[config.token_variable] = token;
   own.merge(BasicVariables(services.environment));
 
   gateway::v1::SourceKeeperPlan plan;
@@ -41,12 +42,13 @@ absl::StatusOr<std::string> KeepServer(Services& services, const SourceConfig& c
   PERCH_ASSIGN_OR_RETURN(
       const pid_t started,
       EnsureSourceKeeper(JoinPath(ParentOf(services.keeper_program), "perch-source-keeper"),
-                         ServiceVariables(services.environment), directory, plan));
+                         ServiceVariables(services.environment), directory,
+                         DerivedId(directory + token), plan));
   if (started != 0) services.loop.Post([&services, started] { services.loop.Reap(started); });
   return directory;
 }
 
-absl::Status PlanSource(Services& services, const Environment& tokens,
+absl::Status PlanSource(Services& services, const Environment& tokens, const Environment& network,
                         gateway::v1::Source& source) {
   const KnowledgeConfig& sources = services.config.knowledge;
   const auto found = sources.find(source.about().name());
@@ -64,10 +66,15 @@ absl::Status PlanSource(Services& services, const Environment& tokens,
   const std::string token =
       ValueOf(tokens.contains(variable) ? tokens : services.environment, variable);
   if (!variable.empty() && token.empty()) {
-    return absl::NotFoundError(absl::StrCat("its token_env, ", variable, ", is not set"));
+    return absl::NotFoundError(absl::StrCat("its token_env, ", variable,
+                                            ", is not set for this request or for `perch serve`"));
   }
   if (config.url.empty()) {
     PERCH_ASSIGN_OR_RETURN(*source.mutable_keeper_directory(), KeepServer(services, config, token));
+  } else if (!token.empty() && !tokens.contains(variable) &&
+             network != NetworkVariables(services.environment)) {
+    return absl::PermissionDeniedError(
+        "its token is the daemon's, and the request names other forward proxies or authorities");
   } else {
     source.set_url(config.url);
     source.set_token(token);
@@ -85,33 +92,38 @@ Environment TakeSourceTokens(const KnowledgeConfig& config, Environment& environ
 }
 
 void PlanSources(Services& services, const v1::Session& session, const Environment& tokens,
-                 gateway::v1::Plan& plan) {
+                 const Environment& network, gateway::v1::Plan& plan) {
   for (const v1::KnowledgeSource& about : session.knowledge()) {
     gateway::v1::Source& source = *plan.add_sources();
     *source.mutable_about() = about;
-    source.mutable_about()->set_fault(ToValidUtf8(PlanSource(services, tokens, source).message()));
+    source.mutable_about()->set_fault(
+        ToValidUtf8(PlanSource(services, tokens, network, source).message()));
   }
 }
 
 absl::Status StoreCalls(const std::string& session_directory, Sealer& sealer,
                         v1::Session& session) {
-  return CallLog::Read(
-      GatewayFiles(session_directory).calls(), [&](gateway::v1::CallRecord& record) {
-        v1::KnowledgeCall& call = *record.mutable_call();
+  std::map<uint64_t, v1::KnowledgeCall> calls;
+  PERCH_RETURN_IF_ERROR(
+      CallLog::Read(GatewayFiles(session_directory).calls(), [&](gateway::v1::CallRecord& record) {
+        v1::KnowledgeCall& call = calls[record.number()] = record.call();
         const auto source =
             std::ranges::find(session.knowledge(), call.source(), &v1::KnowledgeSource::name);
-        session.set_knowledge_call_count(session.knowledge_call_count() + 1);
-        if (call.outcome() != v1::CALL_OUTCOME_ANSWERED) {
-          session.set_degraded(true);
-        } else if (source != session.knowledge().end()) {
+        if (call.outcome() == v1::CALL_OUTCOME_ANSWERED && source != session.knowledge().end()) {
           PERCH_ASSIGN_OR_RETURN(
               *call.mutable_result(),
-              sealer.SealResult(absl::StrCat("call/", session.knowledge_call_count()), *source,
-                                record.result()));
+              sealer.SealResult(absl::StrCat("call/", record.number()), *source, record.result()));
         }
-        if (session.knowledge_calls_size() < kMaxListedCalls) *session.add_knowledge_calls() = call;
         return absl::OkStatus();
-      });
+      }));
+  session.set_knowledge_call_count(calls.size());
+  for (const auto& [number, call] : calls) {
+    if (call.outcome() != v1::CALL_OUTCOME_ANSWERED) session.set_degraded(true);
+    const bool is_in_doubt = call.write() && call.outcome() == v1::CALL_OUTCOME_UNKNOWN;
+    if (session.knowledge_calls_size() < (is_in_doubt ? 2 : 1) * kMaxListedCalls)
+      *session.add_knowledge_calls() = call;
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace perch

@@ -13,9 +13,10 @@ namespace perch {
 Environment TakeSourceTokens(const KnowledgeConfig& config, Environment& environment);
 
 // Adds the session's sources to its gateway's plan, and starts the keepers of those that speak
-// stdio. A token is looked for in `tokens`, and then among the daemon's variables.
+// stdio. A token is looked for in `tokens`, and then among the daemon's variables. `network` are
+// those that the gateway will reach the sources by.
 void PlanSources(Services& services, const v1::Session& session, const Environment& tokens,
-                 gateway::v1::Plan& plan);
+                 const Environment& network, gateway::v1::Plan& plan);
 
 // Seals the result of each call that the gateway left in `session_directory`. Safe to repeat.
 absl::Status StoreCalls(const std::string& session_directory, Sealer& sealer, v1::Session& session);

@@ -166,6 +166,7 @@ std::optional<Outcome> FindRefusal(const Pairing& pairing, bool routes_model,
   }
   const v1::KnowledgeSource* down = FindBlockingSource(session);
   if (down == nullptr) return std::nullopt;
+  session.clear_degraded();
   return Outcome{v1::EXIT_REASON_SOURCE_UNAVAILABLE,
                  absl::StrCat("the required source ", down->name(), " is down: ", down->fault())};
 }
@@ -221,7 +222,7 @@ PathPlan PlanPath(Services& services, const ExecutorSite& site,
   if (!plan.refusal && !gateway &&
       (plan.routes_model || must_ask || !session.knowledge().empty())) {
     gateway::v1::Plan task = GatewayPlan(services, paths, record, routes);
-    PlanSources(services, session, site.source_tokens, task);
+    PlanSources(services, session, site.source_tokens, NetworkVariables(site.environment), task);
     plan.gateway_step = GatewayStep(services, site, session.id(), std::move(task));
   }
   return plan;

@@ -3,11 +3,12 @@
 import json
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import is_running, kill_and_wait, outcome, to_toml, wait_until
-from paths.proxied import COMPLETED
+from harness import DEADLINE, is_running, kill_and_wait, outcome, to_toml, wait_until
+from paths.proxied import COMPLETED, gateway_of
 from sources import STDIO_STORE, Router, text_of, tool
 
 
@@ -42,6 +43,8 @@ def test_a_result_passes_and_is_stored_byte_for_byte(perch, source, streamed):
 
     (call,) = router.finish()["knowledge_calls"]
     assert perch.cat(call["result"]) == result
+    (artifact,) = (a for a in perch.json("refs")["artifacts"] if a["content"] == call["result"])
+    assert (artifact["kind"], artifact["purposes"]) == ("CONTENT_KIND_CONTEXT", ["team"])
     projected = perch.json("project", "--ref", call["result"]["ref"], "--budget", "20")
     assert projected["projection"]["fidelity"] == "FIDELITY_EXACT_REQUIRED"
     assert ({"jsonrpc": "2.0", "id": "p", "result": {}} in server.messages(None)) == streamed
@@ -101,6 +104,7 @@ def test_a_source_that_is_down_does_not_make_a_write_unambiguous(perch, source):
     assert router.tools() == ["up__remember", "search"]
     assert router.call("remember")["result"]["isError"]
     assert up.calls() == []
+    assert "[source down, purpose team, FAILED]" in text_of(router.call("search"))
 
 
 def test_a_tool_cannot_take_another_sources_name(perch, source):
@@ -119,11 +123,14 @@ def test_a_group_fails_reads_over_by_priority_and_never_a_write(perch, source):
     router = Router(perch, "g")
     assert text_of(router.call("search")) == "zmain has {}"
 
+    error = b'{"id": %d, "error": {"code": -32603, "message": "no database"}}'
+    main.on_call = lambda handler, message: handler.send(200, error % message["id"])
+    assert text_of(router.call("search")) == "spare has {}"
     main.close()
 
     assert text_of(router.call("search")) == "spare has {}"
     assert text_of(router.call("remember")).startswith("Nothing was done: zmain")
-    assert [call["name"] for call in spare.calls()] == ["search"]
+    assert [call["name"] for call in spare.calls()] == ["search", "search"]
     assert outcome(perch.sh("true", "--knowledge", "g")) == COMPLETED
 
 
@@ -154,6 +161,41 @@ def test_a_write_that_may_have_been_done_is_sent_once_and_said_to_be_unknown(per
     assert response["result"]["isError"] and "is unknown" in text_of(response)
     assert (len(server.calls()), spare.calls()) == (1, [])
     assert outcomes(router.finish()) == [("team", "UNKNOWN")]
+
+
+def test_a_write_that_meets_a_404_is_not_sent_again(perch, source):
+    server = source("team")
+    server.on_call = lambda handler, message: handler.send(404)
+
+    assert text_of(Router(perch, "team").call("remember")).startswith("Nothing was done")
+    assert len(server.calls()) == 1
+
+
+def test_a_write_leaves_a_trace_even_if_its_gateway_is_killed(perch, source):
+    server = source("team", timeout="1h")
+    server.on_call = server.hang
+    router = Router(perch, "team")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(router.call, "remember")
+        wait_until(server.calls, "the write")
+
+        kill_and_wait(gateway_of(router.id))
+
+    assert outcomes(perch.wait(router.id)) == [("team", "UNKNOWN")]
+
+
+def test_the_daemons_token_is_used_but_not_through_a_proxy_of_the_requests_choosing(perch, source):
+    server = source("team")
+    daemon = perch.popen("serve")
+    wait_until((perch.home / "perch.sock").exists, "the daemon")
+    del perch.env["TEAM_TOKEN"]
+
+    chosen = perch.sh("true", "--knowledge", "team", env={"HTTPS_PROXY": "http://127.0.0.1:9"})
+    assert (outcome(chosen)[1], server.received) == ("SOURCE_UNAVAILABLE", [])
+    assert outcome(perch.sh("true", "--knowledge", "team")) == COMPLETED
+    assert server.received[0][0]["authorization"] == "Bearer token-of-team"
+    perch.ok("stop")
+    daemon.communicate()
 
 
 def test_a_token_follows_no_redirect(perch, source):
@@ -196,7 +238,7 @@ def store(perch):
     table = {"kind": "memory", "purpose": "team", "command": STDIO_STORE, "reads": ["list"]}
     perch.configure(
         {
-            "knowledge.store": {**table, "idle_timeout": "1ms", "token_env": "STORE_TOKEN"},
+            "knowledge.store": {**table, "idle_timeout": "1s", "token_env": "STORE_TOKEN"},
             "knowledge.store.env": {"STORE": str(perch.root / "store.json")},
         }
     )
@@ -215,6 +257,8 @@ def test_sessions_share_one_server_which_takes_a_write_at_a_time_and_exits_when_
 
     routers[0].finish()
     assert sorted(json.loads(text_of(routers[1].call("list")))) == list(range(40))
+    other = perch.sh("true", "--knowledge", "store", env={"STORE_TOKEN": "another"})
+    assert "running with another token" in other["exit_detail"]
     (start,) = store()
     assert start["environment"]["STORE_TOKEN"] == "token-of-store"
     assert "ANTHROPIC_API_KEY" not in start["environment"]
@@ -252,8 +296,16 @@ print(dict(os.environ))
 
 
 def test_nothing_crosses_between_fifty_concurrent_sessions_of_two_purposes(perch, source):
-    servers = {name: source(name, purpose=name) for name in ("amber", "cobalt")}
+    servers = {name: source(name, purpose=name, timeout="1h") for name in ("amber", "cobalt")}
     perch.configure({"queue": {"max_running": 50}})
+    all_have_called = threading.Barrier(50)
+
+    def answer(handler, message):
+        all_have_called.wait(DEADLINE)
+        handler.answer(message, {"content": [], "echo": message["params"]["arguments"]})
+
+    for server in servers.values():
+        server.on_call = answer
     perch.ok("queue", "pause")
     ids = {
         (name, n): perch.start(

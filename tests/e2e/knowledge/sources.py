@@ -74,13 +74,15 @@ class Handler(http.server.BaseHTTPRequestHandler):
         server = self.server
         message = json.loads(self.rfile.read(int(self.headers["content-length"])))
         method = message.get("method")
+        server.received.append((self.headers, message))
         if method != "initialize" and self.headers["mcp-session-id"] != server.session:
             return self.send(404)
-        server.received.append((self.headers, message))
         if "id" not in message or not method:
             return self.send(202)
         if method == "initialize":
             return self.answer(message, {"protocolVersion": "2025-06-18"})
+        if method == "ping":
+            return self.answer(message, {})
         if method == "tools/list":
             page = int(message["params"].get("cursor", 0))
             more = {"nextCursor": str(page + 1)} if page + 1 < len(server.tools) else {}

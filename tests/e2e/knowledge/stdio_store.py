@@ -29,6 +29,8 @@ def call(name, arguments):
 def answer(message):
     if message["method"] == "initialize":
         result = {"protocolVersion": "2024-11-05"}
+    elif message["method"] == "ping":
+        result = {}
     elif message["method"] == "tools/list":
         result = {"tools": [{"name": name, "inputSchema": {}} for name in ("add", "list")]}
     else:
