@@ -20,7 +20,31 @@ namespace {
 // How long killed processes get to disappear.
 constexpr absl::Duration kKillPatience = absl::Seconds(5);
 
+// Kills the members of `unix_session`, and whatever has left that and is known by the variable that
+// it inherited.
+void KillMarked(const std::string& directory, pid_t unix_session, uint64_t since_ticks) {
+  const std::string mark = absl::StrCat("TMPDIR=", directory);
+  const absl::Time give_up = absl::Now() + kKillPatience;
+  for (bool found = true; found && absl::Now() < give_up;) {
+    found = false;
+    for (const ProcessInfo& process : AllProcesses()) {
+      if (process.zombie || process.start_ticks < since_ticks) continue;
+      if (process.unix_session != unix_session && !StartedWithVariable(process.pid, mark)) continue;
+      if (!SignalProcess(process, SIGKILL)) continue;
+      AwaitExit(process.pid, absl::Milliseconds(100));
+      found = true;
+    }
+  }
+}
+
 }  // namespace
+
+absl::Status RemoveAbandonedHelpers(const std::string& scratch) {
+  for (const std::string& name : ListDirectory(scratch).value_or(std::vector<std::string>())) {
+    KillMarked(JoinPath(scratch, name), /*unix_session=*/-1, /*since_ticks=*/0);
+  }
+  return RemoveTree(scratch);
+}
 
 HelperProcess::HelperProcess(std::string directory, Limits limits)
     : directory_(std::move(directory)), limits_(limits), start_ticks_(TicksSinceBoot()) {}
@@ -65,19 +89,7 @@ HelperProcess::~HelperProcess() {
 
 void HelperProcess::KillAll() const {
   kill(-pid_, SIGKILL);
-  // A descendant that left the session is known by the variable that it inherited.
-  const std::string mark = absl::StrCat("TMPDIR=", directory_);
-  const absl::Time give_up = absl::Now() + kKillPatience;
-  for (bool found = true; found && absl::Now() < give_up;) {
-    found = false;
-    for (const ProcessInfo& process : AllProcesses()) {
-      if (process.zombie || process.start_ticks < start_ticks_) continue;
-      if (process.unix_session != pid_ && !StartedWithVariable(process.pid, mark)) continue;
-      if (!SignalProcess(process, SIGKILL)) continue;
-      AwaitExit(process.pid, absl::Milliseconds(100));
-      found = true;
-    }
-  }
+  KillMarked(directory_, pid_, start_ticks_);
 }
 
 absl::Status HelperProcess::Write(absl::string_view bytes) {

@@ -56,4 +56,7 @@ class HelperProcess {
   size_t line_start_ = 0;
 };
 
+// Ends the helpers that a killed process left under `scratch`, and removes that.
+absl::Status RemoveAbandonedHelpers(const std::string& scratch);
+
 }  // namespace perch

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "artifacts/caveman/caveman_compressor.h"
+#include "artifacts/caveman/helper_process.h"
 #include "base/process.h"
 #include "base/sha256.h"
 #include "base/text.h"
@@ -34,8 +35,8 @@ absl::StatusOr<std::unique_ptr<Services>> Services::Open(const Home& home, Confi
   std::unique_ptr<Services> services(new Services(home, std::move(config), std::move(database)));
   PERCH_RETURN_IF_ERROR(services->journal.CheckFormat());
   PERCH_RETURN_IF_ERROR(services->FindContainment());
+  PERCH_RETURN_IF_ERROR(RemoveAbandonedHelpers(home.scratch()));
   if (const ProjectionConfig& projection = services->config.projection; projection.use_caveman) {
-    PERCH_RETURN_IF_ERROR(RemoveTree(home.scratch()));
     PERCH_RETURN_IF_ERROR(MakeDirectory(home.scratch()));
     const auto pin = [&own = *services] { return own.CurrentPaths().caveman_mcp; };
     services->compressor = MakeCavemanCompressor({pin, projection.timeout, home.scratch()});

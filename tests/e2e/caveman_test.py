@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import is_running
+from harness import is_running, wait_until
 
 FAILURE = "error: the flange is missing"
 LOG = "".join(f"step {n} passed\n" for n in range(20000)).encode() + f"{FAILURE}\n".encode()
@@ -216,3 +216,30 @@ def test_on_a_fault_the_native_projector_answers_and_says_why(perch, switch, fau
     assert detail in projection["projector_fault_detail"]
     assert FAILURE not in projection["projector_fault_detail"]
     helper.assert_left_nothing()
+
+
+def test_the_next_daemon_ends_a_helper_that_a_killed_one_left(perch):
+    helper = Helper(perch, "hangs", timeout="1h")
+    (perch.work / "log").write_bytes(LOG)
+    client = perch.popen("project", "log")
+    wait_until(lambda: helper.noted("input"), "the helper's call")
+    client.kill()
+    client.communicate()
+    perch.kill_daemon()
+
+    perch.ok("status")
+
+    helper.assert_left_nothing()
+
+
+def test_the_output_of_a_session_with_memory_never_reaches_the_helper(perch):
+    helper = Helper(perch)
+    source = {"kind": "memory", "purpose": "p", "command": ["false"], "required": False}
+    perch.configure({"knowledge.team": source})
+
+    session = perch.sh("seq 100000", "--knowledge", "team")
+    perch.ok("project", "--ref", session["stdout"]["ref"])
+
+    assert helper.noted("input") == []
+    perch.sh("seq 100000")
+    assert len(helper.noted("input")) == 1
