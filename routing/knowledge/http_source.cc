@@ -164,8 +164,8 @@ class HttpSource final : public SourceClient {
   absl::StatusOr<SourceAnswer> ReadAnswer(HttpStream& stream, bool streamed,
                                           const McpSession& session, uint64_t id,
                                           const Patience& patience) {
-    const absl::Status too_large = absl::OutOfRangeError("its answer is over the max_result of " +
-                                                         FormatSize(plan_.max_result_bytes()));
+    absl::Status too_large = absl::OutOfRangeError("its answer is over the max_result of " +
+                                                   FormatSize(plan_.max_result_bytes()));
     std::optional<absl::StatusOr<SourceAnswer>> answer;
     const EventSplitter::Sink read = [&](std::string text) {
       const JsonDocument document(std::move(text));
