@@ -24,6 +24,7 @@ absl::Status CallLog::Append(const gateway::v1::CallRecord& record) {
   const std::lock_guard lock(mutex_);
   if (!file_.valid()) {
     PERCH_ASSIGN_OR_RETURN(file_, OpenFile(path_, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND));
+    PERCH_RETURN_IF_ERROR(SyncDirectory(ParentOf(path_)));
   }
   absl::Status written = WriteAll(file_.get(), bytes);
   if (written.ok()) size_ += bytes.size();

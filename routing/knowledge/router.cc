@@ -143,9 +143,10 @@ KnowledgeRouter::Outcome KnowledgeRouter::Ask(const Member& member, const Call& 
   record.mutable_call()->set_tool(OneLine(call.tool, 128));
   record.mutable_call()->set_write(is_write);
   record.mutable_call()->set_outcome(v1::CALL_OUTCOME_UNKNOWN);
-  // So that no write is done without a trace, whatever ends this process.
+  // So that no write is done without a trace, even through a power loss.
   absl::Status kept = log_.CheckRoom();
   if (kept.ok() && is_write) kept = log_.Append(record);
+  if (kept.ok() && is_write) kept = log_.Sync();
   if (!kept.ok())
     return {&source, SourceAnswer::NotDone(WithContext("perch cannot store it", kept).message())};
 
