@@ -10,9 +10,9 @@
 
 namespace perch {
 
-// Kills and reaps all under this process, which is their subreaper. It gives up after two seconds.
-inline void KillDescendants() {
-  for (const absl::Time deadline = SteadyNow() + absl::Seconds(2); SteadyNow() < deadline;) {
+// Kills and reaps all under this process, which is their subreaper. It gives up after `patience`.
+inline void KillDescendants(absl::Duration patience = absl::Seconds(2)) {
+  for (const absl::Time deadline = SteadyNow() + patience; SteadyNow() < deadline;) {
     for (const ProcessInfo& process : DescendantsOf(getpid())) SignalProcess(process, SIGKILL);
     const pid_t reaped = waitpid(-1, nullptr, WNOHANG);
     if (reaped < 0) return;

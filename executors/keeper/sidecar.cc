@@ -3,11 +3,10 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include <array>
-#include <csignal>
 
+#include "base/descendants.h"
 #include "base/files.h"
 #include "base/process.h"
 #include "base/process_table.h"
@@ -72,10 +71,7 @@ void Sidecar::Stop() {
   Read();
   OnGone("perch-gateway did not stop");
   // No step is running, so whatever is left is the gateway's.
-  for (int round = 0; round < kStopPatienceMs && waitpid(-1, nullptr, WNOHANG) >= 0; ++round) {
-    for (const ProcessInfo& process : DescendantsOf(getpid())) SignalProcess(process, SIGKILL);
-    poll(nullptr, 0, round == 0 ? 0 : 1);
-  }
+  KillDescendants(absl::Milliseconds(kStopPatienceMs));
   pid_ = 0;
 }
 
