@@ -119,7 +119,8 @@ class Driver:
                 calls.remove(call)
             if self.disk and self.disk.is_off():
                 self.disk.lose_power()
-                self.kills[f"power at {self.node.plan.point}"] += 1
+                # It may be the point of an earlier daemon's keeper, so the plan does not name it.
+                self.kills["power at a crash point"] += 1
                 self._start_daemon()
             elif self.node.daemon.poll() is not None and not (self.disk and self.disk.is_off()):
                 self._end_daemon(None)
