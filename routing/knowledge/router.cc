@@ -61,7 +61,9 @@ KnowledgeRouter::KnowledgeRouter(const gateway::v1::Plan& plan, std::string log_
     if (unit == units_.end()) unit = units_.insert(unit, Unit{name});
     const auto make = source.has_url() ? MakeHttpSource : MakeKeptSource;
     unit->members.push_back({&source, about.fault().empty() ? make(source) : nullptr});
-    std::ranges::stable_sort(unit->members, {}, [](const Member& m) { return m.plan->priority(); });
+  }
+  for (Unit& unit : units_) {
+    std::ranges::stable_sort(unit.members, {}, [](const Member& m) { return m.plan->priority(); });
   }
 }
 
@@ -172,9 +174,9 @@ KnowledgeRouter::Outcome KnowledgeRouter::Read(const Unit& unit, const Call& cal
     outcome = Ask(member, call, /*is_write=*/false);
     const SourceAnswer& answer = outcome.answer;
     // Wrong arguments are as wrong at the next source.
-    const bool is_final = answer.is_error
-                              ? JsonDocument(answer.json).root()["code"].raw() == "-32602"
-                              : answer.answered();
+    const bool is_final = answer.is_error ? JsonDocument(answer.json).root()["code"].raw() ==
+                                                absl::StrCat(kInvalidParameters)
+                                          : answer.answered();
     if (is_final || call.cancelled) return outcome;
     faults.push_back(answer.is_error ? outcome.source->name() + ": it answered with an error"
                                      : answer.fault);
