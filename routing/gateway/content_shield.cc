@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "routing/wire/occurrences.h"
 
 namespace perch {
 namespace {
@@ -150,14 +151,11 @@ std::vector<ContentShield::Place> ContentShield::PlacesIn(const ModelRequest& re
 std::pair<size_t, size_t> ContentShield::CountStandIns(const ModelRequest& request) const {
   const absl::string_view body = request.body();
   std::pair<size_t, size_t> counts;
-  for (size_t at = 0; at < body.size(); ++at) {
-    const void* found = memmem(&body[at], body.size() - at, kPrefix.data(), kPrefix.size());
-    if (found == nullptr) break;
-    at = static_cast<const char*>(found) - body.data();
-    if (!originals_.contains(body.substr(at, kStandInBytes))) continue;
+  ForEachOccurrence(body, kPrefix, [&](size_t at) {
+    if (!originals_.contains(body.substr(at, kStandInBytes))) return;
     ++counts.first;
     if (IsStandIn(request.document().StringAt(at))) ++counts.second;
-  }
+  });
   return counts;
 }
 

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "routing/wire/occurrences.h"
 
 namespace perch {
 namespace {
@@ -52,16 +53,12 @@ void Secrets::AddFrom(const HttpHead& head, const JsonDocument& body) {
 }
 
 std::vector<JsonSpan> Secrets::QuotingStrings(const JsonDocument& body) const {
-  const std::string& text = body.text();
   std::vector<JsonSpan> strings;
   const std::lock_guard lock(mutex_);
   for (const std::string& secret : known_) {
-    for (size_t at = 0; at < text.size(); ++at) {
-      const void* found = memmem(&text[at], text.size() - at, secret.data(), secret.size());
-      if (found == nullptr) break;
-      at = static_cast<const char*>(found) - text.data();
+    ForEachOccurrence(body.text(), secret, [&](size_t at) {
       if (const JsonSpan value = body.StringAt(at)) strings.push_back(value);
-    }
+    });
   }
   return strings;
 }

@@ -7,7 +7,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/steady_time.h"
-#include "base/units.h"
 #include "routing/http/client.h"
 #include "routing/knowledge/json_rpc.h"
 #include "routing/knowledge/source.h"
@@ -164,8 +163,7 @@ class HttpSource final : public SourceClient {
   absl::StatusOr<SourceAnswer> ReadAnswer(HttpStream& stream, bool streamed,
                                           const McpSession& session, uint64_t id,
                                           const Patience& patience) {
-    absl::Status too_large = absl::OutOfRangeError("its answer is over the max_result of " +
-                                                   FormatSize(plan_.max_result_bytes()));
+    absl::Status too_large = absl::OutOfRangeError(TooLargeFault(plan_));
     std::optional<absl::StatusOr<SourceAnswer>> answer;
     const EventSplitter::Sink read = [&](std::string text) {
       const JsonDocument document(std::move(text));
@@ -182,7 +180,7 @@ class HttpSource final : public SourceClient {
       PERCH_RETURN_IF_ERROR(patience.check());
       PERCH_RETURN_IF_ERROR(stream.ReadSome(bytes));
       if (streamed) events.Feed(std::exchange(bytes, ""), read);
-      if (bytes.size() + events.pending_bytes() > plan_.max_result_bytes() + 1024) return too_large;
+      if (bytes.size() + events.pending_bytes() > MaxResponseBytes(plan_)) return too_large;
     }
     if (!answer) streamed ? events.Finish(read) : read(std::move(bytes));
     return std::move(answer).value_or(

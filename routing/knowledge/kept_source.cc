@@ -2,7 +2,6 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/units.h"
 #include "base/unix_socket.h"
 #include "routing/knowledge/json_rpc.h"
 #include "routing/knowledge/line_socket.h"
@@ -28,8 +27,7 @@ class KeptSource final : public SourceClient {
          .limit = 4 * absl::Milliseconds(plan_.timeout_ms()) + absl::Seconds(5)});
     const absl::Status sent =
         keeper->Write(RpcRequest(request.is_write ? 1 : 0, request.method, request.parameters));
-    absl::StatusOr<std::string> line =
-        sent.ok() ? keeper->Read(plan_.max_result_bytes() + 1024) : sent;
+    absl::StatusOr<std::string> line = sent.ok() ? keeper->Read(MaxResponseBytes(plan_)) : sent;
     Keep(line.ok() ? std::move(keeper) : Connect());
     if (!sent.ok()) return SourceAnswer::NotDone(WithContext("its keeper", sent).message());
     if (absl::IsOutOfRange(line.status())) return TooLarge();
@@ -51,10 +49,7 @@ class KeptSource final : public SourceClient {
     return answer.json.size() > plan_.max_result_bytes() ? TooLarge() : answer;
   }
 
-  SourceAnswer TooLarge() const {
-    return SourceAnswer::Unknown("its answer is over the max_result of " +
-                                 FormatSize(plan_.max_result_bytes()));
-  }
+  SourceAnswer TooLarge() const { return SourceAnswer::Unknown(TooLargeFault(plan_)); }
 
   absl::StatusOr<LineSocket> TakeConnection() {
     for (const std::lock_guard lock(mutex_); !idle_.empty();) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/status.h"
+#include "base/units.h"
 #include "perch/gateway/v1/gateway.pb.h"
 #include "routing/wire/json.h"
 
@@ -44,6 +45,15 @@ struct SourceAnswer {
   // Why there is no answer. It quotes nothing that the server said.
   std::string fault;
 };
+
+// The most that a transport reads for one answer: its `max_result`, and room for the envelope.
+inline uint64_t MaxResponseBytes(const gateway::v1::Source& plan) {
+  return plan.max_result_bytes() + 1024;
+}
+
+inline std::string TooLargeFault(const gateway::v1::Source& plan) {
+  return "its answer is over the max_result of " + FormatSize(plan.max_result_bytes());
+}
 
 // Safe to call from any thread.
 class SourceClient {
