@@ -65,9 +65,9 @@ absl::Status DecideBypass(const std::optional<Purposes>& parent, const Purposes&
 const v1::KnowledgeSource* FindBlockingSource(const v1::Session& session) {
   for (const v1::KnowledgeSource& source : session.knowledge()) {
     const auto stands_in = [&source](const v1::KnowledgeSource& other) {
-      return other.fault().empty() && !source.group().empty() && other.group() == source.group();
+      return !other.has_fault() && !source.group().empty() && other.group() == source.group();
     };
-    if (source.required() && !source.fault().empty() &&
+    if (source.required() && source.has_fault() &&
         std::ranges::none_of(session.knowledge(), stands_in)) {
       return &source;
     }

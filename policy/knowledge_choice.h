@@ -30,6 +30,12 @@ absl::Status SelectSources(const KnowledgeConfig& config, v1::Session& session);
 absl::Status DecideBypass(const std::optional<Purposes>& parent, const Purposes& chat,
                           v1::Session& session);
 
+// Whether the call makes its session degraded.
+inline bool IsFailure(const v1::KnowledgeCall& call) {
+  return call.has_fault() ? call.fault().kind() != v1::SOURCE_FAULT_KIND_CANCELLED
+                          : call.outcome() != v1::CALL_OUTCOME_ANSWERED;
+}
+
 // The required source, by the faults in `session.knowledge`, without which it must not run.
 const v1::KnowledgeSource* FindBlockingSource(const v1::Session& session);
 

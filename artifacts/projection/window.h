@@ -11,7 +11,7 @@ namespace perch {
 inline constexpr size_t kWindowBytes = 4 << 20;
 
 struct Line {
-  // Its place in `Window::raw`, line feed included.
+  // Its place in `Window::raw`, with whatever ends it.
   uint32_t begin = 0;
   uint32_t end = 0;
   // What a terminal would be left showing: no control codes, no line ending, and of a line that was

@@ -131,12 +131,12 @@ absl::Status ApplyCodexRecipe(const v1::AgentTask& task, const InvocationContext
   AddExtraArguments(task, invocation);
   // The last `-c` for a key wins.
   Redirect(context, invocation);
-  if (context.gateway.has_value() && !context.gateway->mcp_url.empty()) {
+  if (context.gateway.has_value()) {
     const ModelRoute& route = context.gateway->route;
     if (context.gateway->excludes_other_servers) {
       PERCH_RETURN_IF_ERROR(DisableOwnServers(task, route, invocation));
     }
-    OfferTools(McpUrlOf(context), route, invocation);
+    if (const std::string url = McpUrlOf(context); !url.empty()) OfferTools(url, route, invocation);
   }
   // A flag here keeps an extra flag that takes a list, such as --image, from taking what follows.
   AddArguments({"--json"}, invocation);

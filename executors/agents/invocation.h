@@ -27,7 +27,7 @@ struct GatewayAccess {
   // its first provider, so it then keeps the built-in one, which asks for a WebSocket until it gets
   // a 426.
   bool in_chat = false;
-  // The tools are Memory or Context, beside which the agent gets no MCP server of the user's.
+  // The conversation may hold Memory or Context, so the agent gets no MCP server of the user's.
   bool excludes_other_servers = false;
 };
 

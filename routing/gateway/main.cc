@@ -63,7 +63,7 @@ class GatewayProgram {
       PERCH_ASSIGN_OR_RETURN(lease_, Lease::Open(plan_.lease_directory()));
       fault = StartProxy(std::move(outer_side));
     }
-    std::map<std::string, std::string> source_faults;
+    std::map<std::string, v1::SourceFault> source_faults;
     if (!plan_.sources().empty()) {
       source_faults = router_.emplace(plan_, files_.calls()).Connect();
       tools_.emplace(*router_);
@@ -165,7 +165,7 @@ class GatewayProgram {
       absl::SleepFor(absl::Milliseconds(1));
     }
     absl::Status status = route_ ? route_->Close() : absl::OkStatus();
-    if (router_) status.Update(router_->Close());
+    if (router_) router_->Close();
     const v1::ExitReason reason = books_.stop_reason();
     if (route_ && reason != v1::EXIT_REASON_UNSPECIFIED && reason != v1::EXIT_REASON_SPEND_LIMIT) {
       const std::string log = route_->ProxyLog();

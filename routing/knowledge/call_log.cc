@@ -21,7 +21,7 @@ absl::Status CallLog::Append(const gateway::v1::CallRecord& record) {
     google::protobuf::io::StringOutputStream stream(&bytes);
     PERCH_CHECK(google::protobuf::util::SerializeDelimitedToZeroCopyStream(record, &stream));
   }
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (!file_.valid()) {
     PERCH_ASSIGN_OR_RETURN(file_, OpenFile(path_, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND));
     PERCH_RETURN_IF_ERROR(SyncDirectory(ParentOf(path_)));
@@ -30,12 +30,9 @@ absl::Status CallLog::Append(const gateway::v1::CallRecord& record) {
   if (written.ok()) size_ += bytes.size();
   ++records_;
   if (!written.ok() && ftruncate(file_.get(), size_) != 0) return ErrnoError(path_);
-  return written;
-}
-
-absl::Status CallLog::Sync() {
-  const std::lock_guard lock(mutex_);
-  return file_.valid() ? SyncFile(file_.get()) : absl::OkStatus();
+  // Without the lock, so that calls which end together share a sync.
+  lock.unlock();
+  return written.ok() ? SyncFile(file_.get()) : written;
 }
 
 absl::Status CallLog::Read(const std::string& path,

@@ -18,10 +18,8 @@ class CallLog {
 
   // RESOURCE_EXHAUSTED once the session has as many calls or results as it may.
   absl::Status CheckRoom();
-  // On OK the record survives the end of any process. After an error the file is as it was.
+  // On OK the record survives power loss. After an error of the write the file is as it was.
   absl::Status Append(const gateway::v1::CallRecord& record);
-  // On OK all of them survive power loss.
-  absl::Status Sync();
 
   // Visits the whole records. A missing file has none.
   static absl::Status Read(const std::string& path,

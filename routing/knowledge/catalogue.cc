@@ -4,10 +4,23 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/sha256.h"
+#include "base/text.h"
 #include "routing/wire/json.h"
 
 namespace perch {
 namespace {
+
+// Providers take names of 64 characters, and Claude Code puts "mcp__perch__" before each.
+constexpr size_t kMaxNameBytes = 52;
+constexpr size_t kDigestDigits = 8;
+
+std::string FullName(const std::string& owner, const std::string& tool) {
+  std::string name = absl::StrCat(owner, "__", tool);
+  if (name.size() <= kMaxNameBytes) return name;
+  return absl::StrCat(Utf8Head(name, kMaxNameBytes - kDigestDigits - 1), "_",
+                      Sha256Hex(name).substr(0, kDigestDigits));
+}
 
 struct Offer {
   size_t owner;
@@ -43,7 +56,7 @@ bool CanBeFederated(const std::vector<Offer>& offers) {
 Catalogue::Catalogue(const std::vector<ToolOwner>& owners) {
   std::map<std::string, std::vector<Offer>> offers_by_name;
   const auto full_name = [&owners](const Offer& offer) {
-    return absl::StrCat(owners[offer.owner].name, "__", offer.tool->name);
+    return FullName(owners[offer.owner].name, offer.tool->name);
   };
   for (size_t owner = 0; owner < owners.size(); ++owner) {
     if (!owners[owner].tools) continue;
@@ -62,7 +75,8 @@ Catalogue::Catalogue(const std::vector<ToolOwner>& owners) {
     const auto [own_name, is_free] = routes.try_emplace(name, name);
     const bool is_alone = offers.size() == 1;
     const bool keeps_name =
-        is_free && (is_alone ? all_are_known || offers[0].tool->is_read : CanBeFederated(offers));
+        is_free && name.size() <= kMaxNameBytes &&
+        (is_alone ? all_are_known || offers[0].tool->is_read : CanBeFederated(offers));
     std::vector<std::string> sources;
     for (const Offer& offer : offers) {
       sources.push_back(owners[offer.owner].name);

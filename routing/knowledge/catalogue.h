@@ -34,8 +34,9 @@ struct ToolRoute {
   std::vector<std::string> alternatives;
 };
 
-// A tool can always be called as OWNER__TOOL. It keeps its own name too, if that cannot send a
-// write to the wrong place.
+// A tool can always be called as OWNER__TOOL, which ends in a digest if it is too long for a
+// provider. It keeps its own name too, if that is short enough and cannot send a write to the wrong
+// place.
 struct Catalogue {
   explicit Catalogue(const std::vector<ToolOwner>& owners);
 

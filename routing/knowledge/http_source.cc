@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "base/steady_time.h"
 #include "routing/http/client.h"
 #include "routing/knowledge/json_rpc.h"
@@ -19,6 +20,7 @@ namespace {
 // connection would have an unknown outcome.
 constexpr absl::Duration kMaxIdle = absl::Seconds(2);
 constexpr absl::Duration kCourtesyTimeout = absl::Seconds(1);
+constexpr uint32_t kUsualRetryMs = 100;
 
 // What the server agreed to in `initialize`.
 struct McpSession {
@@ -32,13 +34,44 @@ struct Posted {
   std::string session_id;
 };
 
+// Where a stream of events can be taken up again.
+struct Bookmark {
+  std::string event_id;
+  uint32_t retry_ms = kUsualRetryMs;
+};
+
+bool IsStream(const HttpHead& head) {
+  return absl::StartsWithIgnoreCase(head.Get("content-type"), "text/event-stream");
+}
+
+SourceAnswer AnswerToStatus(int status) {
+  const char* hint = status < 400    ? ", and perch follows no redirect"
+                     : status == 401 ? ": check its token_env"
+                                     : "";
+  const std::string detail = absl::StrCat("it answered ", status, hint);
+  const absl::Status fault =
+      status == 401 || status == 403 ? absl::UnauthenticatedError(detail) : BadAnswer(detail);
+  // Any other status may come after the work.
+  constexpr std::array kRefusals = {307, 308, 401, 403, 404, 405, 413, 415, 429};
+  return std::ranges::count(kRefusals, status) > 0 ? SourceAnswer::NotDone(fault)
+                                                   : SourceAnswer::Unknown(fault);
+}
+
+absl::Status Pause(absl::Duration pause, const Patience& patience) {
+  for (const absl::Time end = SteadyNow() + pause; SteadyNow() < end;) {
+    PERCH_RETURN_IF_ERROR(patience.check());
+    absl::SleepFor(std::min(end - SteadyNow(), absl::Milliseconds(50)));
+  }
+  return patience.check();
+}
+
 // Streamable HTTP. It follows no redirect, so the token goes to one server only.
 class HttpSource final : public SourceClient {
  public:
   explicit HttpSource(const gateway::v1::Source& plan) : plan_(plan) {
     status_ = [&] {
       if (!std::ranges::all_of(plan.token(), absl::ascii_isgraph)) {
-        return absl::InvalidArgumentError("its token has a blank or a control character");
+        return Misconfigured("its token has a blank or a control character");
       }
       PERCH_ASSIGN_OR_RETURN(Url url, Url::Parse(plan.url()));
       // Without TLS, a forward proxy would read the token and the content.
@@ -54,16 +87,14 @@ class HttpSource final : public SourceClient {
   }
 
   SourceAnswer Send(const SourceRequest& request) override {
-    if (!status_.ok()) return SourceAnswer::NotDone(status_.message());
+    if (!status_.ok()) return SourceAnswer::NotDone(Misconfigured(status_.message()));
     const absl::Duration timeout = absl::Milliseconds(plan_.timeout_ms());
     const Patience patience{.check = [&request, timeout, deadline = SteadyNow() + timeout] {
       PERCH_RETURN_IF_ERROR(request.CheckCancelled());
-      if (SteadyNow() < deadline) return absl::OkStatus();
-      return absl::DeadlineExceededError("it did not answer within " +
-                                         absl::FormatDuration(timeout));
+      return SteadyNow() < deadline ? absl::OkStatus() : TimedOut(timeout);
     }};
     // A write cannot be sent again, so an expired session has to be found by something else.
-    if (request.is_write) Ask({"ping", "{}"}, patience);
+    if (request.is_write && MayHaveExpired()) Ask({"ping", "{}"}, patience);
     return Ask(request, patience);
   }
 
@@ -77,9 +108,7 @@ class HttpSource final : public SourceClient {
     for (bool may_repeat = !request.is_write;; may_repeat = false) {
       const absl::StatusOr<McpSession> session = OpenSession(patience);
       const absl::Status ready = session.ok() ? patience.check() : session.status();
-      if (!ready.ok()) return SourceAnswer::NotDone(ready.message());
-      if (request.method == "ping" && session->id.empty())
-        return SourceAnswer::NotDone("no session can expire");
+      if (!ready.ok()) return SourceAnswer::NotDone(ready);
       const uint64_t id = ++last_id_;
       Posted posted =
           Post(*session, id, RpcRequest(id, request.method, request.parameters), patience);
@@ -103,6 +132,11 @@ class HttpSource final : public SourceClient {
     PERCH_ASSIGN_OR_RETURN(session.version, AgreedVersion(std::move(posted.answer)));
     Notify(session, InitializedNotification(), patience);
     return session_.emplace(std::move(session));
+  }
+
+  bool MayHaveExpired() {
+    const std::lock_guard lock(mutex_);
+    return session_ && !session_->id.empty();
   }
 
   void ForgetSession(const McpSession& expired) {
@@ -136,34 +170,51 @@ class HttpSource final : public SourceClient {
               const Patience& patience) {
     // An error here means that no whole request has left.
     auto stream = client_->Send(HeadFor(session), message, patience);
-    if (!stream.ok()) return {SourceAnswer::NotDone(stream.status().message())};
+    if (!stream.ok()) return {SourceAnswer::NotDone(stream.status())};
     const absl::StatusOr<HttpHead> head = (*stream)->ReadResponse("POST");
-    if (!head.ok()) return {SourceAnswer::Unknown(head.status().message())};
+    if (!head.ok()) return {SourceAnswer::Unknown(head.status())};
     Posted posted{.status = head->status, .session_id = std::string(head->Get("mcp-session-id"))};
     if (head->status >= 300) {
-      const char* hint = head->status < 400    ? ", and perch follows no redirect"
-                         : head->status == 401 ? ": check its token_env"
-                                               : "";
-      const std::string fault = absl::StrCat("it answered ", head->status, hint);
-      // Any other status may come after the work.
-      constexpr std::array kRefusals = {307, 308, 401, 403, 404, 405, 413, 415, 429};
-      const bool refused = std::ranges::count(kRefusals, head->status) > 0;
-      posted.answer = refused ? SourceAnswer::NotDone(fault) : SourceAnswer::Unknown(fault);
+      posted.answer = AnswerToStatus(head->status);
       return posted;
     }
-    const bool streamed =
-        absl::StartsWithIgnoreCase(head->Get("content-type"), "text/event-stream");
-    const absl::StatusOr<SourceAnswer> answer =
-        ReadAnswer(**stream, streamed, session, id, patience);
-    posted.answer = answer.ok() ? *answer : SourceAnswer::Unknown(answer.status().message());
+    const McpSession current{session.id.empty() ? posted.session_id : session.id, session.version};
+    Bookmark bookmark;
+    absl::StatusOr<SourceAnswer> answer =
+        ReadAnswer(**stream, IsStream(*head), current, id, patience, bookmark);
     if (answer.ok()) client_->Release(*std::move(stream));
+    while (FaultKindOf(answer.status()) == v1::SOURCE_FAULT_KIND_UNREACHABLE && !answer.ok() &&
+           !bookmark.event_id.empty()) {
+      answer = Resume(current, id, patience, bookmark);
+    }
+    posted.answer = answer.ok() ? *std::move(answer) : SourceAnswer::Unknown(answer.status());
     return posted;
+  }
+
+  // Asks for the rest of a stream that broke, or that the server ended on purpose. The request is
+  // not sent again.
+  absl::StatusOr<SourceAnswer> Resume(const McpSession& session, uint64_t id,
+                                      const Patience& patience, Bookmark& bookmark) {
+    PERCH_RETURN_IF_ERROR(Pause(absl::Milliseconds(std::max(bookmark.retry_ms, 10U)), patience));
+    HttpHead request = HeadFor(session);
+    request.method = "GET";
+    // Taken, so that a server which is gone is not asked until the timeout.
+    const std::string event_id = std::exchange(bookmark.event_id, "");
+    request.Set("Last-Event-ID", event_id);
+    PERCH_ASSIGN_OR_RETURN(const auto stream, client_->Send(request, "", patience));
+    PERCH_ASSIGN_OR_RETURN(const HttpHead head, stream->ReadResponse("GET"));
+    if (head.status != 200 || !IsStream(head)) {
+      return BadAnswer(absl::StrCat("its stream broke, and it answered ", head.status,
+                                    " when asked for the rest"));
+    }
+    bookmark.event_id = event_id;
+    return ReadAnswer(*stream, /*streamed=*/true, session, id, patience, bookmark);
   }
 
   absl::StatusOr<SourceAnswer> ReadAnswer(HttpStream& stream, bool streamed,
                                           const McpSession& session, uint64_t id,
-                                          const Patience& patience) {
-    absl::Status too_large = absl::OutOfRangeError(TooLargeFault(plan_));
+                                          const Patience& patience, Bookmark& bookmark) {
+    absl::Status too_large = TooLarge(plan_);
     std::optional<absl::StatusOr<SourceAnswer>> answer;
     const EventSplitter::Sink read = [&](std::string text) {
       const JsonDocument document(std::move(text));
@@ -180,6 +231,11 @@ class HttpSource final : public SourceClient {
       PERCH_RETURN_IF_ERROR(patience.check());
       PERCH_RETURN_IF_ERROR(stream.ReadSome(bytes));
       if (streamed) events.Feed(std::exchange(bytes, ""), read);
+      const std::string& event_id = events.last_id();
+      if (!event_id.empty() && std::ranges::all_of(event_id, absl::ascii_isprint)) {
+        bookmark.event_id = event_id;
+      }
+      bookmark.retry_ms = events.retry_ms().value_or(bookmark.retry_ms);
       if (bytes.size() + events.pending_bytes() > MaxResponseBytes(plan_)) return too_large;
     }
     if (!answer) streamed ? events.Finish(read) : read(std::move(bytes));

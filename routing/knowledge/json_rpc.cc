@@ -11,8 +11,16 @@ namespace perch {
 SourceAnswer SourceAnswer::Of(JsonSpan response) {
   const bool is_error = static_cast<bool>(response["error"]);
   const JsonSpan value = response[is_error ? "error" : "result"];
-  if (!value.is_object()) return Unknown("its response has neither a result nor an error");
-  return {v1::CALL_OUTCOME_ANSWERED, std::string(value.raw()), is_error};
+  if (!value.is_object())
+    return Unknown(BadAnswer("its response has neither a result nor an error"));
+  SourceAnswer answer{v1::CALL_OUTCOME_ANSWERED, std::string(value.raw()), is_error};
+  if (!is_error) return answer;
+  if (int code = 0; !absl::SimpleAtoi(value["code"].raw(), &code)) {
+    answer.fault = BadAnswer("it answered with an error");
+  } else if (code != kInvalidParameters) {
+    answer.fault = BadAnswer(absl::StrCat("it answered with error ", code));
+  }
+  return answer;
 }
 
 bool IsKnownMcpVersion(absl::string_view version) {
@@ -31,19 +39,14 @@ std::string RpcRequest(uint64_t id, absl::string_view method, absl::string_view 
 std::string InitializeParameters() {
   return absl::Substitute(
       R"({"protocolVersion":"$0","capabilities":{},"clientInfo":{"name":"perch","version":"1"}})",
-      // In the next version a server may end a stream on purpose, for the client to resume.
-      "2025-06-18");
+      kLatestMcpVersion);
 }
 
 absl::StatusOr<std::string> AgreedVersion(SourceAnswer answer) {
-  if (!answer.answered()) return absl::UnavailableError(answer.fault);
-  const JsonDocument result(std::move(answer.json));
-  if (int code = 0; answer.is_error && absl::SimpleAtoi(result.root()["code"].raw(), &code)) {
-    return absl::UnavailableError(absl::StrCat("it refused to initialize, with error ", code));
-  }
-  std::string version = result.root()["protocolVersion"].Text();
+  PERCH_RETURN_IF_ERROR(answer.fault);
+  std::string version = JsonDocument(std::move(answer.json)).root()["protocolVersion"].Text();
   if (IsKnownMcpVersion(version)) return version;
-  return absl::UnavailableError("it agrees to no version of MCP that perch knows");
+  return BadAnswer("it agrees to no version of MCP that perch knows");
 }
 
 std::string InitializedNotification() {
@@ -67,9 +70,12 @@ std::string RpcError(int code, absl::string_view message) {
   return absl::Substitute(R"("error":{"code":$0,"message":$1})", code, JsonQuote(message));
 }
 
+std::string TextPart(absl::string_view text) {
+  return absl::StrCat(R"({"type":"text","text":)", JsonQuote(text), "}");
+}
+
 std::string TextResult(absl::string_view text, bool is_error) {
-  return RpcResult(absl::Substitute(R"({"content":[{"type":"text","text":$0}],"isError":$1})",
-                                    JsonQuote(text), is_error));
+  return RpcResult(absl::Substitute(R"({"content":[$0],"isError":$1})", TextPart(text), is_error));
 }
 
 std::string RpcResponse(absl::string_view id, absl::string_view member) {

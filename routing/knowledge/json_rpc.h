@@ -27,7 +27,8 @@ std::string ResponseToServer(JsonSpan request);
 // The `result` or `error` member of a response.
 std::string RpcResult(absl::string_view json);
 std::string RpcError(int code, absl::string_view message);
-// A tool's result of one text.
+// An entry of a tool's `content`, and a whole result of one such.
+std::string TextPart(absl::string_view text);
 std::string TextResult(absl::string_view text, bool is_error);
 std::string RpcResponse(absl::string_view id, absl::string_view member);
 

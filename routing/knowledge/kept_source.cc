@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <mutex>
 #include <vector>
 
@@ -19,8 +20,7 @@ class KeptSource final : public SourceClient {
 
   SourceAnswer Send(const SourceRequest& request) override {
     absl::StatusOr<LineSocket> keeper = TakeConnection();
-    if (!keeper.ok())
-      return SourceAnswer::NotDone(WithContext("its keeper", keeper.status()).message());
+    if (!keeper.ok()) return SourceAnswer::NotDone(WithContext("its keeper", keeper.status()));
     // The keeper has the timeout for its turn, its server's start, the answer and a ping.
     keeper->socket().set_patience(
         {.check = [&request] { return request.CheckCancelled(); },
@@ -29,9 +29,9 @@ class KeptSource final : public SourceClient {
         keeper->Write(RpcRequest(request.is_write ? 1 : 0, request.method, request.parameters));
     absl::StatusOr<std::string> line = sent.ok() ? keeper->Read(MaxResponseBytes(plan_)) : sent;
     Keep(line.ok() ? std::move(keeper) : Connect());
-    if (!sent.ok()) return SourceAnswer::NotDone(WithContext("its keeper", sent).message());
-    if (absl::IsOutOfRange(line.status())) return TooLarge();
-    return line.ok() ? AnswerIn(*std::move(line)) : SourceAnswer::Unknown(line.status().message());
+    if (!sent.ok()) return SourceAnswer::NotDone(WithContext("its keeper", sent));
+    if (absl::IsOutOfRange(line.status())) return SourceAnswer::Unknown(TooLarge(plan_));
+    return line.ok() ? AnswerIn(*std::move(line)) : SourceAnswer::Unknown(line.status());
   }
 
   void Close() override {
@@ -43,13 +43,16 @@ class KeptSource final : public SourceClient {
   SourceAnswer AnswerIn(std::string line) const {
     const JsonDocument document(std::move(line));
     const JsonSpan response = document.root();
-    if (response["not_done"]) return SourceAnswer::NotDone(response["not_done"].Text());
-    if (response["unknown"]) return SourceAnswer::Unknown(response["unknown"].Text());
+    const auto fault = [&response](const char* key) {
+      const uint64_t code = std::max<uint64_t>(1, response["code"].Count());
+      return absl::Status(static_cast<absl::StatusCode>(code), response[key].Text());
+    };
+    if (response["not_done"]) return SourceAnswer::NotDone(fault("not_done"));
+    if (response["unknown"]) return SourceAnswer::Unknown(fault("unknown"));
     SourceAnswer answer = SourceAnswer::Of(response);
-    return answer.json.size() > plan_.max_result_bytes() ? TooLarge() : answer;
+    if (answer.json.size() <= plan_.max_result_bytes()) return answer;
+    return SourceAnswer::Unknown(TooLarge(plan_));
   }
-
-  SourceAnswer TooLarge() const { return SourceAnswer::Unknown(TooLargeFault(plan_)); }
 
   absl::StatusOr<LineSocket> TakeConnection() {
     for (const std::lock_guard lock(mutex_); !idle_.empty();) {

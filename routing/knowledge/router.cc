@@ -6,6 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
+#include "absl/time/clock.h"
+#include "base/proto_time.h"
 #include "base/steady_time.h"
 #include "base/text.h"
 #include "routing/knowledge/json_rpc.h"
@@ -16,6 +18,8 @@ namespace {
 constexpr size_t kMaxTools = 1000;
 constexpr int kMaxPages = 200;
 constexpr size_t kMaxListBytes = 16 << 20;
+// Otherwise each read would wait for a member that hangs, for the whole of its timeout.
+constexpr absl::Duration kCoolOff = absl::Seconds(30);
 
 absl::StatusOr<std::vector<OfferedTool>> FetchTools(SourceClient& client, absl::Duration timeout) {
   const absl::Time deadline = SteadyNow() + timeout;
@@ -24,10 +28,10 @@ absl::StatusOr<std::vector<OfferedTool>> FetchTools(SourceClient& client, absl::
   std::string parameters = "{}";
   for (int pages = 0; pages < kMaxPages && tools.size() <= kMaxTools; ++pages) {
     SourceAnswer answer = client.Send({"tools/list", parameters});
-    if (!answer.answered()) return absl::UnavailableError(answer.fault);
-    if (answer.is_error) return absl::UnavailableError("it refuses to list its tools");
+    if (!answer.answered()) return answer.fault;
+    if (answer.is_error) return BadAnswer("it refuses to list its tools");
     bytes += answer.json.size();
-    if (bytes > kMaxListBytes) return absl::UnavailableError("its list of tools is over 16 MiB");
+    if (bytes > kMaxListBytes) return absl::OutOfRangeError("its list of tools is over 16 MiB");
     const JsonDocument page(std::move(answer.json));
     for (const JsonSpan tool : page.root()["tools"].children()) {
       if (tool["name"].is_string()) tools.push_back({tool["name"].Text(), std::string(tool.raw())});
@@ -35,10 +39,10 @@ absl::StatusOr<std::vector<OfferedTool>> FetchTools(SourceClient& client, absl::
     const JsonSpan cursor = page.root()["nextCursor"];
     if (!cursor && tools.size() <= kMaxTools) return tools;
     if (SteadyNow() > deadline)
-      return absl::UnavailableError("it did not list its tools within its timeout");
+      return absl::DeadlineExceededError("it did not list its tools within its timeout");
     parameters = absl::StrCat(R"({"cursor":)", cursor.raw(), "}");
   }
-  return absl::UnavailableError(
+  return absl::OutOfRangeError(
       absl::StrCat("it lists more than ", kMaxTools, " tools or ", kMaxPages, " pages"));
 }
 
@@ -46,8 +50,12 @@ std::string AsItCame(const SourceAnswer& answer) {
   return answer.is_error ? R"("error":)" + answer.json : RpcResult(answer.json);
 }
 
-std::string TextPart(absl::string_view text) {
-  return absl::StrCat(R"({"type":"text","text":)", JsonQuote(text), "}");
+// Of a source that the daemon has found unusable.
+absl::Status KnownFault(const v1::KnowledgeSource& source) {
+  const v1::SourceFault& fault = source.fault();
+  return fault.kind() == v1::SOURCE_FAULT_KIND_MISCONFIGURED
+             ? Misconfigured(fault.detail())
+             : absl::UnavailableError(fault.detail());
 }
 
 }  // namespace
@@ -60,7 +68,7 @@ KnowledgeRouter::KnowledgeRouter(const gateway::v1::Plan& plan, std::string log_
     auto unit = std::ranges::find(units_, name, &Unit::name);
     if (unit == units_.end()) unit = units_.insert(unit, Unit{name});
     const auto make = source.has_url() ? MakeHttpSource : MakeKeptSource;
-    unit->members.push_back({&source, about.fault().empty() ? make(source) : nullptr});
+    unit->members.push_back({&source, about.has_fault() ? nullptr : make(source)});
   }
   for (Unit& unit : units_) {
     std::ranges::stable_sort(unit.members, {}, [](const Member& m) { return m.plan->priority(); });
@@ -73,25 +81,45 @@ bool KnowledgeRouter::Unit::IsRead(const std::string& tool) const {
   });
 }
 
-std::map<std::string, std::string> KnowledgeRouter::Connect() {
+void KnowledgeRouter::Member::Judge(const absl::Status& fault) const {
+  const v1::SourceFaultKind kind = FaultKindOf(fault);
+  if (fault.ok()) {
+    *shunned_until = 0;
+  } else if (kind == v1::SOURCE_FAULT_KIND_TIMEOUT || kind == v1::SOURCE_FAULT_KIND_UNREACHABLE) {
+    *shunned_until = absl::ToUnixMicros(SteadyNow() + kCoolOff);
+  }
+}
+
+std::vector<const KnowledgeRouter::Member*> KnowledgeRouter::Unit::InOrderOfReads() const {
+  const int64_t now = absl::ToUnixMicros(SteadyNow());
+  std::vector<const Member*> order;
+  std::vector<const Member*> shunned;
+  for (const Member& member : members)
+    (*member.shunned_until > now ? shunned : order).push_back(&member);
+  order.insert(order.end(), shunned.begin(), shunned.end());
+  return order;
+}
+
+std::map<std::string, v1::SourceFault> KnowledgeRouter::Connect() {
   using Tools = absl::StatusOr<std::vector<OfferedTool>>;
   std::map<const Member*, std::future<Tools>> lists;
   for (const Unit& unit : units_) {
     for (const Member& member : unit.members) {
       lists[&member] = std::async(std::launch::async, [&member]() -> Tools {
-        if (!member.client) return absl::UnavailableError(member.plan->about().fault());
+        if (!member.client) return KnownFault(member.plan->about());
         return FetchTools(*member.client, absl::Milliseconds(member.plan->timeout_ms()));
       });
     }
   }
-  std::map<std::string, std::string> faults;
+  std::map<std::string, v1::SourceFault> faults;
   std::vector<ToolOwner> owners;
   for (const Unit& unit : units_) {
     ToolOwner& owner = owners.emplace_back(unit.name);
     owner.reads.assign(unit.members[0].plan->reads().begin(), unit.members[0].plan->reads().end());
     for (const Member& member : unit.members) {
       Tools tools = lists[&member].get();
-      if (!tools.ok()) faults[member.plan->about().name()] = ToValidUtf8(tools.status().message());
+      member.Judge(tools.status());
+      if (!tools.ok()) faults[member.plan->about().name()] = FaultOf(tools.status());
       if (!tools.ok() || owner.tools) continue;
       for (OfferedTool& tool : *tools) tool.is_read = unit.IsRead(tool.name);
       owner.tools = *std::move(tools);
@@ -101,14 +129,12 @@ std::map<std::string, std::string> KnowledgeRouter::Connect() {
   return faults;
 }
 
-absl::Status KnowledgeRouter::Close() {
-  absl::Status synced = log_.Sync();
+void KnowledgeRouter::Close() {
   for (const Unit& unit : units_) {
     for (const Member& member : unit.members) {
       if (member.client) member.client->Close();
     }
   }
-  return synced;
 }
 
 std::string KnowledgeRouter::CallTool(const std::string& name, JsonSpan arguments,
@@ -133,7 +159,8 @@ std::string KnowledgeRouter::CallTool(const std::string& name, JsonSpan argument
   if (!unit.IsRead(route.tool)) return Write(unit, call);
   const SourceAnswer answer = Read(unit, call).answer;
   return answer.answered() ? AsItCame(answer)
-                           : TextResult("The read failed: " + answer.fault, /*is_error=*/true);
+                           : TextResult(absl::StrCat("The read failed: ", answer.fault.message()),
+                                        /*is_error=*/true);
 }
 
 KnowledgeRouter::Outcome KnowledgeRouter::Ask(const Member& member, const Call& call,
@@ -141,47 +168,48 @@ KnowledgeRouter::Outcome KnowledgeRouter::Ask(const Member& member, const Call& 
   const v1::KnowledgeSource& source = member.plan->about();
   gateway::v1::CallRecord record;
   record.set_number(++last_call_);
-  record.mutable_call()->set_source(source.name());
-  record.mutable_call()->set_tool(OneLine(call.tool, 128));
-  record.mutable_call()->set_write(is_write);
-  record.mutable_call()->set_outcome(v1::CALL_OUTCOME_UNKNOWN);
+  v1::KnowledgeCall& entry = *record.mutable_call();
+  entry.set_source(source.name());
+  entry.set_tool(OneLine(call.tool, 128));
+  entry.set_write(is_write);
+  entry.set_outcome(v1::CALL_OUTCOME_UNKNOWN);
+  *entry.mutable_start_time() = ToProto(absl::Now());
   // So that no write is done without a trace, even through a power loss.
   absl::Status kept = log_.CheckRoom();
   if (kept.ok() && is_write) kept = log_.Append(record);
-  if (kept.ok() && is_write) kept = log_.Sync();
-  if (!kept.ok())
-    return {&source, SourceAnswer::NotDone(WithContext("perch cannot store it", kept).message())};
+  if (!kept.ok()) {
+    return {&source, SourceAnswer::NotDone(
+                         NotStored(absl::StrCat("perch cannot store it: ", kept.message())))};
+  }
 
+  const absl::Time start = SteadyNow();
   SourceAnswer answer =
       member.client
           ? member.client->Send({"tools/call", call.parameters, is_write, &call.cancelled})
-          : SourceAnswer::NotDone(source.fault());
-  record.mutable_call()->set_outcome(answer.outcome);
+          : SourceAnswer::NotDone(KnownFault(source));
+  member.Judge(answer.fault);
+  *entry.mutable_duration() = ToProto(SteadyNow() - start);
+  entry.set_outcome(answer.outcome);
+  if (!answer.fault.ok()) *entry.mutable_fault() = FaultOf(answer.fault);
   record.set_result(answer.json);
   kept = log_.Append(record);
   if (!kept.ok() && answer.answered()) {
     answer = SourceAnswer::Unknown(
-        absl::StrCat("it answered, and perch could not store that: ", kept.message()));
+        NotStored(absl::StrCat("it answered, and perch could not store that: ", kept.message())));
   }
-  if (!answer.answered()) answer.fault = absl::StrCat(source.name(), ": ", answer.fault);
+  answer.fault = WithContext(source.name(), answer.fault);
   return {&source, std::move(answer)};
 }
 
 KnowledgeRouter::Outcome KnowledgeRouter::Read(const Unit& unit, const Call& call) {
   Outcome outcome;
   std::vector<std::string> faults;
-  for (const Member& member : unit.members) {
-    outcome = Ask(member, call, /*is_write=*/false);
-    const SourceAnswer& answer = outcome.answer;
-    // Wrong arguments are as wrong at the next source.
-    const bool is_final = answer.is_error ? JsonDocument(answer.json).root()["code"].raw() ==
-                                                absl::StrCat(kInvalidParameters)
-                                          : answer.answered();
-    if (is_final || call.cancelled) return outcome;
-    faults.push_back(answer.is_error ? outcome.source->name() + ": it answered with an error"
-                                     : answer.fault);
+  for (const Member* member : unit.InOrderOfReads()) {
+    outcome = Ask(*member, call, /*is_write=*/false);
+    if (outcome.answer.fault.ok() || call.cancelled) return outcome;
+    faults.emplace_back(outcome.answer.fault.message());
   }
-  outcome.answer.fault = absl::StrJoin(faults, "; ");
+  outcome.answer.fault = {outcome.answer.fault.code(), absl::StrJoin(faults, "; ")};
   return outcome;
 }
 
@@ -196,11 +224,12 @@ std::string KnowledgeRouter::Write(const Unit& unit, const Call& call) {
   }
   const SourceAnswer answer = Ask(first, call, /*is_write=*/true).answer;
   if (answer.answered()) return AsItCame(answer);
-  return TextResult(answer.outcome == v1::CALL_OUTCOME_NOT_DONE
-                        ? "Nothing was done: " + answer.fault
-                        : absl::StrCat("The outcome of this write is unknown (", answer.fault,
-                                       "). It was not retried. Read before you write it again."),
-                    /*is_error=*/true);
+  return TextResult(
+      answer.outcome == v1::CALL_OUTCOME_NOT_DONE
+          ? absl::StrCat("Nothing was done: ", answer.fault.message())
+          : absl::StrCat("The outcome of this write is unknown (", answer.fault.message(),
+                         "). It was not retried. Read before you write it again."),
+      /*is_error=*/true);
 }
 
 std::string KnowledgeRouter::ReadFromAll(const std::vector<size_t>& units, const Call& call) {
@@ -219,9 +248,9 @@ std::string KnowledgeRouter::ReadFromAll(const std::vector<size_t>& units, const
     const JsonSpan result = document.root();
     const bool failed = !answer.answered() || answer.is_error || result["isError"].is_true();
     all_failed &= failed;
-    content.push_back(TextPart(absl::Substitute("[source $0, purpose $1$2]$3", source->name(),
-                                                source->purpose(), failed ? ", FAILED" : "",
-                                                answer.answered() ? "" : " " + answer.fault)));
+    content.push_back(TextPart(absl::Substitute(
+        "[source $0, purpose $1$2]$3", source->name(), source->purpose(), failed ? ", FAILED" : "",
+        answer.answered() ? "" : absl::StrCat(" ", answer.fault.message()))));
     const size_t first = content.size();
     for (const JsonSpan part : result["content"].children()) content.emplace_back(part.raw());
     const JsonSpan rest = answer.is_error ? result : result["structuredContent"];

@@ -21,8 +21,8 @@ class KnowledgeRouter final : public ToolServer {
 
   // Asks every source for its tools, and returns the faults of those that are down, by name. Call
   // it first.
-  std::map<std::string, std::string> Connect();
-  absl::Status Close();
+  std::map<std::string, v1::SourceFault> Connect();
+  void Close();
 
   std::string ListTools() const override { return catalogue_->listing; }
   std::string CallTool(const std::string& name, JsonSpan arguments,
@@ -30,14 +30,20 @@ class KnowledgeRouter final : public ToolServer {
 
  private:
   struct Member {
+    // Notes how it has just done.
+    void Judge(const absl::Status& fault) const;
+
     const gateway::v1::Source* plan;
     // Null if the daemon has found it unusable.
     std::unique_ptr<SourceClient> client;
+    // Until then, by the steady clock in microseconds, reads try it after the others.
+    std::unique_ptr<std::atomic<int64_t>> shunned_until = std::make_unique<std::atomic<int64_t>>(0);
   };
   // A source alone, or the selected ones of a group in the order of their priorities.
   struct Unit {
     // Only if each member's list says so.
     bool IsRead(const std::string& tool) const;
+    std::vector<const Member*> InOrderOfReads() const;
 
     std::string name;
     std::vector<Member> members;

@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "base/units.h"
 #include "perch/gateway/v1/gateway.pb.h"
+#include "routing/knowledge/source_fault.h"
 #include "routing/wire/json.h"
 
 namespace perch {
@@ -27,11 +28,11 @@ struct SourceRequest {
 };
 
 struct SourceAnswer {
-  static SourceAnswer NotDone(absl::string_view fault) {
-    return {.outcome = v1::CALL_OUTCOME_NOT_DONE, .fault = std::string(fault)};
+  static SourceAnswer NotDone(absl::Status fault) {
+    return {.outcome = v1::CALL_OUTCOME_NOT_DONE, .fault = std::move(fault)};
   }
-  static SourceAnswer Unknown(absl::string_view fault) {
-    return {.outcome = v1::CALL_OUTCOME_UNKNOWN, .fault = std::string(fault)};
+  static SourceAnswer Unknown(absl::Status fault) {
+    return {.outcome = v1::CALL_OUTCOME_UNKNOWN, .fault = std::move(fault)};
   }
   // From a JSON-RPC response.
   static SourceAnswer Of(JsonSpan response);
@@ -42,8 +43,9 @@ struct SourceAnswer {
   // The response's `result`, or its `error`, as it came.
   std::string json;
   bool is_error = false;
-  // Why there is no answer. It quotes nothing that the server said.
-  std::string fault;
+  // Why there is no answer, or only an error that another source might not give. It quotes nothing
+  // that the server said.
+  absl::Status fault;
 };
 
 // The most that a transport reads for one answer: its `max_result`, and room for the envelope.
@@ -51,8 +53,13 @@ inline uint64_t MaxResponseBytes(const gateway::v1::Source& plan) {
   return plan.max_result_bytes() + 1024;
 }
 
-inline std::string TooLargeFault(const gateway::v1::Source& plan) {
-  return "its answer is over the max_result of " + FormatSize(plan.max_result_bytes());
+inline absl::Status TooLarge(const gateway::v1::Source& plan) {
+  return absl::OutOfRangeError("its answer is over the max_result of " +
+                               FormatSize(plan.max_result_bytes()));
+}
+
+inline absl::Status TimedOut(absl::Duration timeout) {
+  return absl::DeadlineExceededError("it did not answer within " + absl::FormatDuration(timeout));
 }
 
 // Safe to call from any thread.

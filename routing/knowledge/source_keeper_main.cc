@@ -27,7 +27,8 @@ std::string LineFor(const SourceAnswer& answer) {
     return absl::StrCat(answer.is_error ? R"({"error":)" : R"({"result":)", answer.json, "}");
   }
   const bool not_done = answer.outcome == v1::CALL_OUTCOME_NOT_DONE;
-  return absl::StrCat(not_done ? R"({"not_done":)" : R"({"unknown":)", JsonQuote(answer.fault),
+  return absl::StrCat(not_done ? R"({"not_done":)" : R"({"unknown":)",
+                      JsonQuote(answer.fault.message()), R"(,"code":)", answer.fault.raw_code(),
                       "}");
 }
 
@@ -82,12 +83,13 @@ class SourceKeeper {
       const std::unique_lock queue(queue_, deadline);
       if (!queue ||
           !(is_write ? alone.try_lock_until(deadline) : together.try_lock_until(deadline))) {
-        return SourceAnswer::NotDone("it was busy with other calls for its whole timeout");
+        return SourceAnswer::NotDone(
+            absl::DeadlineExceededError("it was busy with other calls for its whole timeout"));
       }
     }
     const absl::StatusOr<std::shared_ptr<StdioServer>> server = RunningServer();
-    if (!server.ok()) return SourceAnswer::NotDone(server.status().message());
-    if (!is_wanted()) return SourceAnswer::NotDone("cancelled");
+    if (!server.ok()) return SourceAnswer::NotDone(server.status());
+    if (!is_wanted()) return SourceAnswer::NotDone(absl::CancelledError("cancelled"));
     // A write is seen to its end, or the server to its own, before anything else may run.
     SourceAnswer answer = (*server)->Call(request["method"].Text(), request["params"].raw(),
                                           [&] { return is_write || is_wanted(); });

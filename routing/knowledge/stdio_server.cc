@@ -105,10 +105,12 @@ SourceAnswer StdioServer::Call(absl::string_view method, absl::string_view param
   has_ended_ |= !sent.ok();
   lock.unlock();
   if (answer) return *std::move(answer);
-  if (!sent.ok()) return SourceAnswer::NotDone("its server does not read its input");
-  if (has_ended) return SourceAnswer::Unknown("its server exited before it answered");
+  if (!sent.ok())
+    return SourceAnswer::NotDone(absl::UnavailableError("its server does not read its input"));
+  if (has_ended)
+    return SourceAnswer::Unknown(absl::UnavailableError("its server exited before it answered"));
   if (method != "initialize") Write(CancelNotification(id)).IgnoreError();
-  return SourceAnswer::Unknown("it did not answer within " + absl::FormatDuration(timeout_));
+  return SourceAnswer::Unknown(TimedOut(timeout_));
 }
 
 absl::Status StdioServer::Write(absl::string_view line) {

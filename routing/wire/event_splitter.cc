@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
@@ -33,9 +34,14 @@ void EventSplitter::ReadLine(absl::string_view line, const Sink& sink) {
   line = StripBom(line);
   if (line.empty()) {
     pending_bytes_ = 0;
+    last_id_ = id_;
     if (!data_.empty()) sink(std::exchange(data_, ""));
   } else if (absl::ConsumePrefix(&line, "data:")) {
     absl::StrAppend(&data_, absl::StripPrefix(line, " "), "\n");
+  } else if (absl::ConsumePrefix(&line, "id:")) {
+    id_ = std::string(absl::StripPrefix(line, " "));
+  } else if (uint32_t ms = 0; absl::ConsumePrefix(&line, "retry:") && absl::SimpleAtoi(line, &ms)) {
+    retry_ms_ = ms;
   }
 }
 

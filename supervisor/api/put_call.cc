@@ -13,6 +13,7 @@ namespace {
 
 // A put that needs a file leaves this much for the spools and the journal of running sessions.
 constexpr uint64_t kSpareBytes = 64 << 20;
+constexpr int kMaxPurposes = 64;
 
 absl::Status CheckName(absl::string_view what, const std::string& name) {
   if (name.size() <= kMaxNameBytes) return absl::OkStatus();
@@ -55,7 +56,15 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
     PERCH_RETURN_IF_ERROR(CheckName("the request id", piece_.request_id()));
     if (piece_.has_size()) declared_size_ = piece_.size();
     PERCH_RETURN_IF_ERROR(CheckSize(piece_.size()));
+    if (piece_.purposes_size() > kMaxPurposes) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("an artifact has at most ", kMaxPurposes, " purposes"));
+    }
+    for (const std::string& purpose : piece_.purposes()) {
+      PERCH_RETURN_IF_ERROR(CheckName("a purpose", purpose));
+    }
     v1::Artifact description;
+    *description.mutable_purposes() = piece_.purposes();
     description.set_kind(piece_.kind());
     description.set_owner(piece_.owner());
     description.set_pinned(piece_.pinned());

@@ -13,17 +13,22 @@ CallingSession::CallingSession(const Home& home)
     : id_(ToValidUtf8(ValueOf(CurrentEnvironment(), kSessionIdVariable))),
       is_in_home_(!EnclosingSession(home).empty()) {}
 
-absl::StatusOr<std::optional<Purposes>> CallingSession::LookUp(Client& client,
-                                                               const std::string& tenant) const {
+absl::StatusOr<std::optional<v1::Session>> CallingSession::Find(Client& client,
+                                                                const std::string& tenant) const {
   if (id_.empty()) return std::nullopt;
   v1::GetSessionRequest request;
   request.set_tenant(tenant);
   request.set_id(id_);
   const auto found = client.Call(request);
-  if (found.ok()) return SelectedPurposes(found->session());
-  if (!absl::IsNotFound(found.status())) {
-    return WithContext("cannot look up the calling session", found.status());
-  }
+  if (found.ok()) return found->session();
+  if (absl::IsNotFound(found.status())) return std::nullopt;
+  return WithContext("cannot look up the calling session", found.status());
+}
+
+absl::StatusOr<std::optional<Purposes>> CallingSession::LookUp(Client& client,
+                                                               const std::string& tenant) const {
+  PERCH_ASSIGN_OR_RETURN(const std::optional<v1::Session> session, Find(client, tenant));
+  if (session) return SelectedPurposes(*session);
   return is_in_home_ ? std::optional(Purposes()) : std::nullopt;
 }
 

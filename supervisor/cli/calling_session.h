@@ -19,6 +19,9 @@ class CallingSession {
 
   const std::string& id() const { return id_; }
 
+  // Absent if this process runs in no session of `tenant`.
+  absl::StatusOr<std::optional<v1::Session>> Find(Client& client, const std::string& tenant) const;
+
   // The purposes that it selected. Absent if this process runs in no session of the daemon's. One
   // of another tenant has none in `tenant`.
   absl::StatusOr<std::optional<Purposes>> LookUp(Client& client, const std::string& tenant) const;

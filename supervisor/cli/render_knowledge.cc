@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "policy/knowledge_choice.h"
 #include "supervisor/cli/render_artifact.h"
 #include "supervisor/cli/render_traffic.h"
 
@@ -22,12 +23,16 @@ std::string DescribeSource(const v1::KnowledgeSource& source, bool full) {
     absl::StrAppend(&text, ", purpose ", source.purpose(), source.group().empty() ? "" : ", group ",
                     source.group(), source.required() ? "" : ", optional");
   }
-  if (source.fault().empty()) return text + ")";
-  return absl::StrCat(text, ", down)", full ? ": " + MaskForDisplay(source.fault()) : "");
+  if (!source.has_fault()) return text + ")";
+  return absl::StrCat(text, ", down)", full ? ": " + MaskForDisplay(source.fault().detail()) : "");
 }
 
 std::string NameCall(const v1::KnowledgeCall& call) {
   return absl::StrCat(OneLine(MaskForDisplay(call.tool()), kMaxToolBytes), " at ", call.source());
+}
+
+std::string Cause(const v1::KnowledgeCall& call) {
+  return call.has_fault() ? absl::StrCat(" (", EnumWords(call.fault().kind()), ")") : "";
 }
 
 std::string CountCalls(const v1::Session& session) {
@@ -77,13 +82,14 @@ std::vector<std::string> WhyDegraded(const v1::Session& session) {
   if (!session.degraded()) return {};
   std::set<std::string> faults;
   for (const v1::KnowledgeSource& source : session.knowledge()) {
-    if (source.fault().empty()) continue;
-    faults.insert(absl::StrCat("degraded: the source ", source.name(),
-                               " was down at the launch: ", MaskForDisplay(source.fault())));
+    if (!source.has_fault()) continue;
+    faults.insert(absl::StrCat("degraded: the source ", source.name(), " was down at the launch: ",
+                               MaskForDisplay(source.fault().detail())));
   }
   for (const v1::KnowledgeCall& call : session.knowledge_calls()) {
-    if (call.outcome() == v1::CALL_OUTCOME_ANSWERED) continue;
-    faults.insert(absl::StrCat("degraded: the source ", call.source(), " failed a call"));
+    if (!IsFailure(call)) continue;
+    faults.insert(
+        absl::StrCat("degraded: the source ", call.source(), " failed a call", Cause(call)));
   }
   if (faults.empty()) return {"degraded: a source failed a call"};
   return {faults.begin(), faults.end()};
@@ -105,7 +111,8 @@ void AddKnowledge(const v1::Session& session, bool full, Table& table) {
     table.AddField(
         call.write() ? "write" : "read",
         absl::StrCat(NameCall(call), ": ",
-                     call.has_result() ? RenderRef(call.result()) : EnumWords(call.outcome())));
+                     call.has_result() ? RenderRef(call.result()) : EnumWords(call.outcome()),
+                     Cause(call)));
   }
 }
 

@@ -186,13 +186,13 @@ class Planner {
                               .conversation_id = chat_.conversation_id(),
                               .provider_urls = services_.config.provider_urls,
                               .environment = environment_};
-    if (path_.routes_model || !session_.knowledge().empty()) {
+    if (path_.routes_model || !session_.purposes().empty()) {
       context.gateway = {
           .url = path_.routes_model ? absl::StrCat(gateway_->url(), "/", path_.route.api) : "",
           .route = path_.route,
-          .mcp_url = gateway_->mcp_url(),
+          .mcp_url = gateway_ ? gateway_->mcp_url() : "",
           .in_chat = !session_.chat_id().empty(),
-          .excludes_other_servers = !session_.knowledge().empty()};
+          .excludes_other_servers = !session_.purposes().empty()};
     }
     PERCH_ASSIGN_OR_RETURN(Invocation invocation, BuildInvocation(*agent_, task, context));
     PERCH_RETURN_IF_ERROR(MakeDirectory(files));

@@ -8,8 +8,10 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "policy/environment.h"
+#include "policy/knowledge_choice.h"
 #include "routing/gateway/gateway_files.h"
 #include "routing/knowledge/call_log.h"
+#include "routing/knowledge/source_fault.h"
 #include "routing/knowledge/source_keeper.h"
 
 namespace perch {
@@ -96,8 +98,11 @@ void PlanSources(Services& services, const v1::Session& session, const Environme
   for (const v1::KnowledgeSource& about : session.knowledge()) {
     gateway::v1::Source& source = *plan.add_sources();
     *source.mutable_about() = about;
-    source.mutable_about()->set_fault(
-        ToValidUtf8(PlanSource(services, tokens, network, source).message()));
+    source.mutable_about()->clear_fault();
+    const absl::Status planned = PlanSource(services, tokens, network, source);
+    if (planned.ok()) continue;
+    *source.mutable_about()->mutable_fault() =
+        FaultOf(absl::IsUnavailable(planned) ? planned : Misconfigured(planned.message()));
   }
 }
 
@@ -118,7 +123,7 @@ absl::Status StoreCalls(const std::string& session_directory, Sealer& sealer,
       }));
   session.set_knowledge_call_count(calls.size());
   for (const auto& [number, call] : calls) {
-    if (call.outcome() != v1::CALL_OUTCOME_ANSWERED) session.set_degraded(true);
+    if (IsFailure(call)) session.set_degraded(true);
     const bool is_in_doubt = call.write() && call.outcome() == v1::CALL_OUTCOME_UNKNOWN;
     if (session.knowledge_calls_size() < (is_in_doubt ? 2 : 1) * kMaxListedCalls)
       *session.add_knowledge_calls() = call;

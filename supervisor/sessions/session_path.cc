@@ -158,17 +158,20 @@ std::optional<Outcome> FindRefusal(const Pairing& pairing, bool routes_model,
   if (gateway->url().empty() && (routes_model || !session.purposes().empty())) {
     return Block({gateway->fault(), Shown(gateway->fault_detail())}, "it needs a gateway", session);
   }
-  session.clear_degraded();
   for (v1::KnowledgeSource& source : *session.mutable_knowledge()) {
+    source.clear_fault();
     const auto fault = gateway->source_faults().find(source.name());
-    source.set_fault(fault == gateway->source_faults().end() ? "" : Shown(fault->second));
-    if (!source.fault().empty()) session.set_degraded(true);
+    if (fault == gateway->source_faults().end()) continue;
+    source.mutable_fault()->set_kind(fault->second.kind());
+    source.mutable_fault()->set_detail(Shown(fault->second.detail()));
   }
   const v1::KnowledgeSource* down = FindBlockingSource(session);
+  session.set_degraded(down == nullptr &&
+                       std::ranges::any_of(session.knowledge(), &v1::KnowledgeSource::has_fault));
   if (down == nullptr) return std::nullopt;
-  session.clear_degraded();
-  return Outcome{v1::EXIT_REASON_SOURCE_UNAVAILABLE,
-                 absl::StrCat("the required source ", down->name(), " is down: ", down->fault())};
+  return Outcome{
+      v1::EXIT_REASON_SOURCE_UNAVAILABLE,
+      absl::StrCat("the required source ", down->name(), " is down: ", down->fault().detail())};
 }
 
 }  // namespace

@@ -190,3 +190,12 @@ def test_show_has_the_ref_of_each_call(perch):
     assert field(shown, "knowledge") == "red"
     assert "1 read, 0 writes" in shown
     assert f"recall_red at red: {made['result']['ref']}" in shown
+
+
+def test_what_a_session_stores_has_its_purposes(perch):
+    session = perch.sh(f"echo {MARKER} | {shlex.quote(str(BIN / 'perch'))} put", *selecting("red"))
+
+    ref = perch.cat(session["stdout"]).decode().strip()
+
+    caller = Client(perch, *selecting("blue"))
+    assert WITHHELD in Mcp(perch, inside(caller.id)).tool("read_artifact", True, ref=ref)

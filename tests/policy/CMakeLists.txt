@@ -1,3 +1,3 @@
 perch_test(policy_test
-  SOURCES config_test.cc environment_test.cc prices_test.cc
+  SOURCES config_test.cc environment_test.cc knowledge_choice_test.cc prices_test.cc
   DEPENDS perch_config)

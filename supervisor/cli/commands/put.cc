@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "policy/limits.h"
+#include "supervisor/cli/calling_session.h"
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/context.h"
 #include "supervisor/cli/render_artifact.h"
@@ -60,6 +61,9 @@ absl::StatusOr<v1::PutArtifactResponse> Store(const PutFlags& flags, Context& co
   header.set_owner(flags.owner.value_or(""));
   header.set_pinned(flags.pin);
   header.set_request_id(flags.key.value_or(""));
+  PERCH_ASSIGN_OR_RETURN(const auto caller,
+                         CallingSession(context.home).Find(context.client, context.tenant));
+  if (caller) *header.mutable_purposes() = caller->purposes();
   const std::optional<uint64_t> size = KnownSize(fd);
   if (size) header.set_size(*size);
 

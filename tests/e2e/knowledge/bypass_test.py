@@ -57,6 +57,35 @@ def test_a_chat_that_once_had_a_source_stays_direct_and_mixes_no_purposes(rig):
     assert both["purposes"] == ["other", "team"]
 
 
+@pytest.mark.parametrize(
+    ("agent", "settings", "text", "sign"),
+    [
+        ("claude", ".claude.json", '{"mcpServers": {"own": {}}}', "--strict-mcp-config"),
+        ("codex", ".codex/config.toml", '[mcp_servers.own]\ncommand = "x"', "own"),
+        (
+            "opencode",
+            ".config/opencode/opencode.json",
+            '{"mcp": {"own": {"type": "local"}}}',
+            "own",
+        ),
+    ],
+)
+def test_a_later_turn_does_not_get_the_users_own_servers_back(rig, agent, settings, text, sign):
+    file = rig.perch.root / "user" / settings
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
+
+    for flags in ([], ["--knowledge", "team"], []):
+        assert outcome(rig.perch.run("--agent", agent, "--chat", "c", *flags, "Go.")) == COMPLETED
+
+    told = [
+        sign
+        in " ".join([*launch["argv"], launch["environment"].get("OPENCODE_CONFIG_CONTENT", "")])
+        for launch in rig.perch.launches()
+    ]
+    assert told == [False, True, True]
+
+
 def test_a_worker_bypasses_on_its_own_selection_and_within_its_parents_purposes(rig):
     parent = ["--parent", rig.run("--knowledge", "team")["id"]]
     rig.run("--chat", "theirs", "--knowledge", "other")
@@ -105,12 +134,15 @@ def test_a_required_source_that_is_down_blocks_and_an_optional_one_degrades(perc
     blocked = perch.sh("touch ran", "--knowledge", "needed")
     assert outcome(blocked) == ("BLOCKED", "SOURCE_UNAVAILABLE")
     assert "needed is down: cannot connect" in blocked["exit_detail"]
-    assert "NOT_SET" in perch.sh("touch ran", "--knowledge", "untokened")["exit_detail"]
+    untokened = perch.sh("touch ran", "--knowledge", "untokened")
+    assert "NOT_SET" in untokened["exit_detail"]
+    assert untokened["knowledge"][0]["fault"]["kind"] == "SOURCE_FAULT_KIND_MISCONFIGURED"
     assert not (perch.work / "ran").exists()
 
     router = Router(perch, "extra")
     assert (router.tools(), perch.show(router.id)["degraded"]) == ([], True)
-    assert "cannot connect" in router.finish()["knowledge"][0]["fault"]
+    fault = router.finish()["knowledge"][0]["fault"]
+    assert fault["kind"] == "SOURCE_FAULT_KIND_UNREACHABLE" and "cannot connect" in fault["detail"]
 
 
 @pytest.mark.parametrize(

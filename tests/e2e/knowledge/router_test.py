@@ -17,6 +17,11 @@ def outcomes(session):
     return [(call["source"], call["outcome"].removeprefix("CALL_OUTCOME_")) for call in calls]
 
 
+def faults(session):
+    kinds = [call.get("fault", {}).get("kind", "") for call in session["knowledge_calls"]]
+    return [kind.removeprefix("SOURCE_FAULT_KIND_") for kind in kinds]
+
+
 @pytest.mark.parametrize("streamed", [False, True])
 def test_a_result_passes_and_is_stored_byte_for_byte(perch, source, streamed):
     result = b'{ "content":[{"type":"text","text":"\\u00e9 \xc3\xa9"}], "novel":1.50 }'
@@ -160,7 +165,65 @@ def test_a_write_that_may_have_been_done_is_sent_once_and_said_to_be_unknown(per
 
     assert response["result"]["isError"] and "is unknown" in text_of(response)
     assert (len(server.calls()), spare.calls()) == (1, [])
-    assert outcomes(router.finish()) == [("team", "UNKNOWN")]
+    session = router.finish()
+    assert outcomes(session) == [("team", "UNKNOWN")]
+    kinds = {
+        "drops": "UNREACHABLE",
+        "errs": "BAD_ANSWER",
+        "hangs": "TIMEOUT",
+        "floods": "TOO_LARGE",
+    }
+    assert faults(session) == [kinds[fault]]
+    assert {"start_time", "duration"} <= set(session["knowledge_calls"][0])
+
+
+@pytest.mark.parametrize("resumable", [True, False])
+def test_a_stream_that_ends_early_is_resumed_and_its_write_not_repeated(perch, source, resumable):
+    server = source("team")
+    router = Router(perch, "team")
+    stream = "text/event-stream"
+    server.on_call = lambda handler, _: handler.send(200, b"id: e1\nretry: 1\ndata:\n\n", stream)
+
+    def go_on(handler):
+        if handler.headers["last-event-id"] == "e1":
+            return handler.send(200, b"id: e2\ndata:\n\nid: half", stream)
+        (call,) = server.messages("tools/call")
+        answer = {
+            "id": call["id"],
+            "result": {"content": [{"text": handler.headers["last-event-id"]}]},
+        }
+        return handler.send(200, b"data: %s\n\n" % json.dumps(answer).encode(), stream)
+
+    if resumable:
+        server.on_get = go_on
+
+    text = text_of(router.call("remember"))
+
+    assert text == "e2" if resumable else "is unknown" in text
+    assert len(server.calls()) == 1
+
+
+def test_a_member_that_hangs_is_asked_last_for_a_while(perch, source):
+    main = source("main", group="g", timeout="2s")
+    spare = source("spare", group="g", priority=1)
+    router = Router(perch, "g")
+    main.on_call = main.hang
+
+    assert [text_of(router.call("search")) for _ in range(3)] == ["spare has {}"] * 3
+    assert len(main.calls()) == 1
+    main.on_call = None
+    spare.close()
+    assert text_of(router.call("search")) == "main has {}"
+
+
+@pytest.mark.parametrize(("code", "degraded"), [(-32603, True), (-32602, False)])
+def test_an_error_of_the_sources_own_passes_and_degrades_the_session(perch, source, code, degraded):
+    body = b'{"id": %%d, "error": {"code": %d, "message": "no"}}' % code
+    source("team").on_call = lambda handler, message: handler.send(200, body % message["id"])
+    router = Router(perch, "team")
+
+    assert router.call("search")["error"]["code"] == code
+    assert router.finish()["degraded"] == degraded
 
 
 def test_a_write_that_meets_a_404_is_not_sent_again(perch, source):
@@ -230,6 +293,8 @@ def test_a_cancellation_reaches_the_source_and_the_call_gets_no_response(perch, 
         assert pending.result() == b""
     (notice,) = server.messages("notifications/cancelled")
     assert notice["params"]["requestId"] == sent["id"]
+    session = router.finish()
+    assert (faults(session), session["degraded"]) == (["CANCELLED"], False)
 
 
 @pytest.fixture
@@ -274,6 +339,40 @@ def test_a_server_that_dies_after_a_write_is_started_again_without_that_write(pe
     assert text_of(router.call("list")) == '["poison"]'
     kill_and_wait(store()[1]["pid"])
     wait_until(lambda: text_of(router.call("list")) == '["poison"]', "a third server")
+
+
+def received(perch, method):
+    lines = (perch.root / "store.received").read_text().splitlines(keepends=True)
+    messages = [json.loads(line) for line in lines if line.endswith("\n")]
+    return [message for message in messages if message["method"] == method]
+
+
+def test_a_server_outlives_a_slow_read_and_a_large_one_but_not_a_slow_write(perch, store):
+    perch.configure({"knowledge.store": {"timeout": "3s", "max_result": 4096}})
+    router = Router(perch, "store")
+
+    assert "did not answer within 3s" in text_of(router.call("list", hang=True))
+    assert "over the max_result" in text_of(router.call("list", pad=100_000))
+    assert len(store()) == 1
+    assert "is unknown" in text_of(router.call("add", item=1, hang=True))
+    assert (text_of(router.call("list")), len(store())) == ("[1]", 2)
+    assert faults(router.finish()) == ["TIMEOUT", "TOO_LARGE", "TIMEOUT", ""]
+
+
+def test_a_cancelled_read_is_cancelled_at_the_server(perch, store):
+    perch.configure({"knowledge.store": {"timeout": "1h"}})
+    router = Router(perch, "store")
+    params = {"name": "list", "arguments": {"hang": True}}
+    with ThreadPoolExecutor() as pool:
+        pending = pool.submit(router.post, {"id": 7, "method": "tools/call", "params": params})
+        (sent,) = wait_until(lambda: received(perch, "tools/call"), "the call")
+
+        router.post({"method": "notifications/cancelled", "params": {"requestId": 7}})
+
+        assert pending.result().read() == b""
+    (notice,) = wait_until(lambda: received(perch, "notifications/cancelled"), "the notice")
+    assert notice["params"]["requestId"] == sent["id"]
+    assert (text_of(router.call("list")), len(store())) == ("[]", 1)
 
 
 def test_a_server_that_cannot_start_blocks_with_the_cause(perch):

@@ -33,6 +33,7 @@ class HttpSource(http.server.ThreadingHTTPServer):
         self.received = []
         self.session = "first"
         self.on_call = None
+        self.on_get = lambda handler: handler.send(405)
         self.released = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -69,6 +70,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_DELETE(self):
         self.server.received.append((self.headers, {"method": "DELETE"}))
         self.send(200)
+
+    def do_GET(self):
+        self.server.received.append((self.headers, {"method": "GET"}))
+        self.server.on_get(self)
 
     def do_POST(self):
         server = self.server

@@ -23,7 +23,12 @@ def call(name, arguments):
         STORE.write_text(json.dumps([*before, arguments["item"]]))
         if arguments["item"] == "poison":
             os._exit(1)
-    return {"content": [{"type": "text", "text": json.dumps(items())}]}
+    if arguments.get("hang"):
+        threading.Event().wait()
+    return {
+        "padding": "x" * arguments.get("pad", 0),
+        "content": [{"type": "text", "text": json.dumps(items())}],
+    }
 
 
 def answer(message):
@@ -41,5 +46,7 @@ def answer(message):
 
 print("a line that is not JSON", flush=True)
 for line in sys.stdin:
+    with STORE.with_suffix(".received").open("a") as received:
+        received.write(line)
     if "id" in (message := json.loads(line)):
-        threading.Thread(target=answer, args=[message]).start()
+        threading.Thread(target=answer, args=[message], daemon=True).start()

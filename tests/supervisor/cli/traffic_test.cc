@@ -210,7 +210,7 @@ TEST_F(TrafficTest, AWriteOfUnknownOutcomeIsNamedAndEachFaultIsAWarning) {
   v1::KnowledgeSource& docs = *session_.add_knowledge();
   docs.set_name("docs");
   docs.set_kind(v1::CONTENT_KIND_CONTEXT);
-  docs.set_fault("\x1b[31mrefused " + kKey);
+  docs.mutable_fault()->set_detail("\x1b[31mrefused " + kKey);
   v1::KnowledgeCall& read = *session_.add_knowledge_calls();
   read.set_source("team");
   read.set_tool("search");
