@@ -81,6 +81,9 @@ void Books::AddUsage(const std::string& model, const ModelReply& reply, size_t r
       return;
     auto& by_model = *traffic.mutable_usage_by_model();
     if (by_model.size() >= kMaxModels && !by_model.contains(name)) name = "other";
+    if (!by_model.contains(name) && tokens.cache_read > 0) {
+      (*traffic.mutable_inherited_cache_tokens())[name] = tokens.cache_read;
+    }
     v1::Usage& usage = by_model[name];
     usage.set_input_tokens(usage.input_tokens() + tokens.input);
     usage.set_cache_read_tokens(usage.cache_read_tokens() + tokens.cache_read);

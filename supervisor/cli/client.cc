@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "base/proto_time.h"
 #include "perch/v1/artifact_service.grpc.pb.h"
+#include "perch/v1/canary_service.grpc.pb.h"
 #include "perch/v1/daemon_service.grpc.pb.h"
 #include "perch/v1/session_service.grpc.pb.h"
 #include "supervisor/cli/daemon_process.h"
@@ -21,6 +22,7 @@ namespace perch {
 namespace {
 
 using Artifacts = v1::ArtifactService::Stub;
+using Experiments = v1::CanaryService::Stub;
 using Daemon = v1::DaemonService::Stub;
 using Sessions = v1::SessionService::Stub;
 
@@ -304,6 +306,36 @@ absl::StatusOr<v1::PinArtifactResponse> Client::Call(const v1::PinArtifactReques
 
 absl::StatusOr<v1::PurgeArtifactsResponse> Client::Call(const v1::PurgeArtifactsRequest& request) {
   return connection_->Call(&Artifacts::PurgeArtifacts, request);
+}
+
+absl::StatusOr<v1::StartCanaryResponse> Client::Call(const v1::StartCanaryRequest& request) {
+  return connection_->Call(&Experiments::StartCanary, request);
+}
+
+absl::StatusOr<v1::GetCanaryResponse> Client::Call(const v1::GetCanaryRequest& request) {
+  return connection_->Call(&Experiments::GetCanary, request);
+}
+
+absl::StatusOr<v1::ListCanariesResponse> Client::Call(const v1::ListCanariesRequest& request) {
+  return connection_->Call(&Experiments::ListCanaries, request);
+}
+
+absl::StatusOr<v1::SetCanaryWeightsResponse> Client::Call(
+    const v1::SetCanaryWeightsRequest& request) {
+  return connection_->Call(&Experiments::SetCanaryWeights, request);
+}
+
+absl::StatusOr<v1::HaltArmResponse> Client::Call(const v1::HaltArmRequest& request) {
+  return connection_->Call(&Experiments::HaltArm, request);
+}
+
+absl::StatusOr<v1::StopCanaryResponse> Client::Call(const v1::StopCanaryRequest& request) {
+  return connection_->Call(&Experiments::StopCanary, request);
+}
+
+absl::StatusOr<v1::RecordProxyCheckResponse> Client::Call(
+    const v1::RecordProxyCheckRequest& request) {
+  return connection_->Call(&Experiments::RecordProxyCheck, request);
 }
 
 absl::StatusOr<v1::PutArtifactResponse> Client::Put(v1::PutArtifactRequest header,

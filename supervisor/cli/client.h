@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "perch/v1/artifact_service.pb.h"
+#include "perch/v1/canary_service.pb.h"
 #include "perch/v1/daemon_service.pb.h"
 #include "perch/v1/session_service.pb.h"
 #include "policy/home.h"
@@ -51,6 +52,13 @@ class Client {
   absl::StatusOr<v1::ProjectArtifactResponse> Call(const v1::ProjectArtifactRequest& request);
   absl::StatusOr<v1::PinArtifactResponse> Call(const v1::PinArtifactRequest& request);
   absl::StatusOr<v1::PurgeArtifactsResponse> Call(const v1::PurgeArtifactsRequest& request);
+  absl::StatusOr<v1::StartCanaryResponse> Call(const v1::StartCanaryRequest& request);
+  absl::StatusOr<v1::GetCanaryResponse> Call(const v1::GetCanaryRequest& request);
+  absl::StatusOr<v1::ListCanariesResponse> Call(const v1::ListCanariesRequest& request);
+  absl::StatusOr<v1::SetCanaryWeightsResponse> Call(const v1::SetCanaryWeightsRequest& request);
+  absl::StatusOr<v1::HaltArmResponse> Call(const v1::HaltArmRequest& request);
+  absl::StatusOr<v1::StopCanaryResponse> Call(const v1::StopCanaryRequest& request);
+  absl::StatusOr<v1::RecordProxyCheckResponse> Call(const v1::RecordProxyCheckRequest& request);
 
   // Sends `header` with all that `source` gives. It is not repeated, since a source cannot be read
   // twice. If `source` fails, the call is cancelled, so that nothing is stored.
