@@ -1,0 +1,2 @@
+add_subdirectory(corpus)
+add_subdirectory(check)
