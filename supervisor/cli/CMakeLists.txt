@@ -5,7 +5,7 @@ perch_library(perch_cli
           commands/artifacts.cc commands/chats.cc commands/daemon.cc commands/doctor.cc
           commands/list.cc commands/mcp.cc commands/put.cc commands/retention.cc commands/run.cc
           commands/sessions.cc
-          commands/pin.cc pins.cc render_traffic.cc wire_view.cc
+          commands/canary.cc commands/pin.cc pins.cc render_traffic.cc wire_view.cc
           calling_session.cc render_knowledge.cc
           mcp/artifact_tools.cc mcp/running_calls.cc mcp/schema.cc mcp/server.cc
           mcp/session_tools.cc

@@ -39,12 +39,12 @@ absl::StatusOr<ExitCode> Dispatch(const std::vector<std::string>& words,
                 {"--tenant", "NAME", "Default: PERCH_TENANT, or else local", &tenant}},
       .examples = {"perch run --agent codex --key fix-42 \"Fix the failing test\"", "perch ls",
                    "perch run --help"},
-      .subcommands = {RunCommand(),    ListCommand(),    ShowCommand(),  WaitCommand(),
-                      LogsCommand(),   CancelCommand(),  PutCommand(),   CatCommand(),
-                      GrepCommand(),   ProjectCommand(), StatCommand(),  RefsCommand(),
-                      KeepCommand(),   PurgeCommand(),   ChatCommand(),  StatusCommand(),
-                      DoctorCommand(), PinCommand(),     QueueCommand(), McpCommand(),
-                      ServeCommand(),  StopCommand()},
+      .subcommands = {RunCommand(),    ListCommand(),    ShowCommand(),   WaitCommand(),
+                      LogsCommand(),   CancelCommand(),  PutCommand(),    CatCommand(),
+                      GrepCommand(),   ProjectCommand(), StatCommand(),   RefsCommand(),
+                      KeepCommand(),   PurgeCommand(),   ChatCommand(),   StatusCommand(),
+                      DoctorCommand(), PinCommand(),     CanaryCommand(), QueueCommand(),
+                      McpCommand(),    ServeCommand(),   StopCommand()},
   };
   PERCH_ASSIGN_OR_RETURN(const CommandLine line, ParseCommandLine(root, words));
   if (line.command == nullptr) {

@@ -20,12 +20,12 @@ class Provider:
         self.process = None
         self.url = "http://127.0.0.1:0"
 
-    def play(self, *replies):
+    def play(self, *replies, switches=()):
         """Starts over with these replies and an empty log."""
         self.close()
         self.script.write_text(json.dumps(replies))
         self.log.write_text("")
-        flags = ["--script", self.script, "--log", self.log, "--key", self.key]
+        flags = ["--script", self.script, "--log", self.log, "--key", self.key, *switches]
         port = self.url.rpartition(":")[2]
         self.process = subprocess.Popen(
             [BIN / "perch-fake-provider", *flags, "--port", port], stdout=subprocess.PIPE, text=True

@@ -23,6 +23,7 @@ Command ChatCommand();
 Command StatusCommand();
 Command DoctorCommand();
 Command PinCommand();
+Command CanaryCommand();
 Command McpCommand();
 Command QueueCommand();
 Command StopCommand();

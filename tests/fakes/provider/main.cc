@@ -65,12 +65,18 @@ int main(int argc, char** argv) {
   app.add_option("--port", port, "The port; 0, the default, picks a free one");
   app.add_option("--log", options.log_path, "Append a JSON line per request, without credentials");
   app.add_option("--key", options.key, "Answer 401 to any other API key");
+  app.add_flag("--by-turn", options.by_turn,
+               "Choose the reply by the number of tool results in the request");
+  std::string bill;
+  app.add_option("--bill", bill, "script, or prefix for a prompt cache at four bytes a token")
+      ->check(CLI::IsMember({"script", "prefix"}));
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
 
+  options.bills_by_prefix = bill == "prefix";
   const absl::Status status = perch::fakes::Run(script_path, port, options);
   std::cerr << "perch-fake-provider: " << status.message() << '\n';
   return 2;

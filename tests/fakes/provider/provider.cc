@@ -162,7 +162,7 @@ HttpResponse Provider::Route(const HttpRequest& request) {
   }
 
   const std::vector<Json> tools = OfferedTools(body);
-  Reply reply = tools.empty() ? Reply{.text = "Side request"} : NextReply();
+  Reply reply = tools.empty() ? Reply{.text = "Side request"} : ReplyTo(*api, body);
   if (reply.shell) reply.tool = ShellCall(*reply.shell, tools, *api);
   HttpResponse response;
   if (reply.status) {
@@ -172,6 +172,7 @@ HttpResponse Provider::Route(const HttpRequest& request) {
     const std::string serial = absl::StrCat("fake", getpid(), "n", ++answers_);
     Answer answer{.text = reply.text, .stop_reason = reply.stop_reason, .usage = reply.usage};
     if (reply.tool) answer.calls.push_back(*reply.tool);
+    if (options_.bills_by_prefix) answer.usage = cache_.Bill(*api, body, answer);
     const Json whole = api->Render(answer, body.value("model", Json("fake-model")), serial);
     response = Encode(*api, body, whole, reply.cut);
   }
@@ -180,6 +181,10 @@ HttpResponse Provider::Route(const HttpRequest& request) {
   return response;
 }
 
-Reply Provider::NextReply() { return replies_[std::min(replies_taken_++, replies_.size() - 1)]; }
+Reply Provider::ReplyTo(const Api& api, const Json& body) {
+  Json turns = options_.by_turn ? At(body, api.TurnsField()) : Json();
+  const size_t results = turns.is_array() ? api.FindResults(turns).size() : 0;
+  return replies_[std::min(options_.by_turn ? results : replies_taken_++, replies_.size() - 1)];
+}
 
 }  // namespace perch::fakes

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "tests/fakes/provider/prefix_cache.h"
 #include "tests/fakes/provider/script.h"
 #include "tests/fakes/wire/http.h"
 
@@ -19,6 +20,10 @@ class Provider {
     std::string key;
     // If not empty, each request is appended here before it is answered.
     std::string log_path;
+    // A request takes the reply whose number is that of its tool results.
+    bool by_turn = false;
+    // Usage comes from a PrefixCache, and not from the script.
+    bool bills_by_prefix = false;
   };
 
   // `replies` must not be empty. The last one repeats.
@@ -29,12 +34,13 @@ class Provider {
 
  private:
   HttpResponse Route(const HttpRequest& request);
-  Reply NextReply();
+  Reply ReplyTo(const Api& api, const Json& body);
 
   const std::vector<Reply> replies_;
   const Options options_;
   std::atomic<size_t> replies_taken_ = 0;
   std::atomic<size_t> answers_ = 0;
+  PrefixCache cache_;
 };
 
 }  // namespace perch::fakes

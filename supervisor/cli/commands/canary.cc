@@ -1,0 +1,14 @@
+#include "supervisor/cli/commands/commands.h"
+
+namespace perch {
+
+Command CanaryCommand() {
+  return {
+      .name = "canary",
+      .summary = "Find out whether a path is safe, and really cheaper",
+      .examples = {"perch canary check"},
+      .subcommands = {},
+  };
+}
+
+}  // namespace perch
