@@ -284,6 +284,9 @@ std::vector<Records::Finding> Records::Weigh() {
     for (uint32_t i = last_document; i < nodes_.size() && shown < 16; ++i) {
       const Node& node = nodes_[i];
       if (node.kind != Kind::kValue || node.record != last_document) continue;
+      // A value that the other records share is no news.
+      const Column& column = paths_[node.path].column;
+      if (!node.key.explains && column.count() >= kMinRecords && !column.is_varied()) continue;
       findings.push_back({i, node.key.explains ? 0.4F : 0.1F * Fading(shown++, 4), false});
     }
   }

@@ -55,6 +55,7 @@ class SourceProjector final : public Projector {
                  Fading(verdict.repeats, 1);
       if (groups[i] == kDefinition) {
         definition = i;
+        if (value > 0.3F) RaiseComment(groups, i, value / 2, values);
         value += WeighDefinition(line) * Fading(verdict.repeats, 2);
       } else if (value > 0.3F && definition < count) {
         RaiseLabel(window, definition, value / 2, line.size(), values);
@@ -67,6 +68,17 @@ class SourceProjector final : public Projector {
   }
 
  private:
+  // The comment on an unusual definition says why it is there, and may have no other comments to
+  // stand out from. Its lines share `value`.
+  static void RaiseComment(const std::vector<Group>& groups, size_t definition, float value,
+                           std::vector<float>& values) {
+    size_t first = definition;
+    while (first > 0 && groups[first - 1] == kComment) --first;
+    for (size_t i = first; i < definition; ++i) {
+      values[i] = std::max(values[i], value / (definition - first));
+    }
+  }
+
   static float WeighDefinition(absl::string_view line) {
     float value = IsBlank(line[0]) ? 0.12F : 0.2F;
     if (ContainsAny(line, {"class ", "struct ", "interface ", "trait ", "impl ", "enum "})) {

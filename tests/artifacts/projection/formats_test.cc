@@ -385,6 +385,14 @@ TEST(FormatsTest, DiffListsNoPathThatHoldsACredential) {
   EXPECT_THAT(Project(text).text, AllOf(HasSubstr(" files]"), Not(HasSubstr("Q7Z2"))));
 }
 
+TEST(FormatsTest, KeepsTheOnlyCommentWithTheUnusualDefinitionBelowIt) {
+  const std::string usual = Repeat(
+      100, [](int i) { return absl::StrFormat("int Get%d(int id) {\n  return id;\n}\n\n", i); });
+  const std::string odd = "// Kept for old firmware.\nvoid SwapLegacyBytes(char* frame) {\n}\n\n";
+
+  EXPECT_THAT(Project(absl::StrCat(usual, odd, usual)).text, HasSubstr("Kept for old firmware"));
+}
+
 TEST(FormatsTest, LeavesALogThatMerelyContainsAFormatToTheRanker) {
   const std::string log =
       Repeat(100, [](int i) { return absl::StrCat("Fetching layer ", i, "\n"); });
