@@ -161,7 +161,7 @@ Recipe McpResult() {
 
 Recipe MigrationGuide() {
   const Passage sections = {
-      30,
+      50,
       {R"(### The `a=noun` `service|tables|queue|reports`
 
 The `a` team `reviewed|measured|rehearsed` the move with the owners of the `noun` data. `Most|Several|All` of

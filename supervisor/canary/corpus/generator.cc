@@ -18,10 +18,10 @@ namespace {
 
 constexpr uint64_t kBuiltInSeed = 1;
 
-constexpr std::array kNouns = {"account", "address",  "basket", "batch",   "carrier",  "catalog",
+constexpr std::array kNouns = {"account", "auction",  "basket", "bundle",  "carrier",  "catalog",
                                "coupon",  "customer", "depot",  "invoice", "label",    "ledger",
                                "order",   "pallet",   "parcel", "payment", "price",    "product",
-                               "quote",   "receipt",  "refund", "region",  "route",    "shelf",
+                               "quote",   "receipt",  "refund", "region",  "route",    "shipment",
                                "stock",   "supplier", "tariff", "ticket",  "transfer", "voucher"};
 constexpr std::array kVerbs = {"load",  "save", "list", "find",   "merge",  "split",  "count",
                                "fetch", "sort", "sync", "update", "render", "export", "archive"};

@@ -33,7 +33,7 @@ Recipe ServiceLog() {
 
 Recipe JavaStackTrace() {
   const Passage frames = {
-      120,
+      150,
       {"\tat org.relay.`noun`.`a=Noun``b=Filter|Handler|Invoker`.`verb`(`a``b`.java:`20-900`)\n"}};
   return {"stack-trace",
           kFailed,
@@ -111,14 +111,14 @@ compilation terminated.
 
 Recipe LargeImport() {
   const Passage batches = {
-      2500, {"`time` batch `n`: read `900-1000` `noun`s, wrote them in `20-400` ms\n"}};
+      3000, {"`time` batch `n`: read `900-1000` `noun`s, wrote them in `20-400` ms\n"}};
   return {"large-output",
           kSucceeded,
           {{1, {"«Importing snapshot 2026-03-08 into shop_staging»\n"}},
            batches,
            {1, {"`time` batch `n`: «skipped 17 rows whose currency is unknown»\n"}},
            batches,
-           {1, {"«Imported 4749213 rows, skipped 17»\n"}}}};
+           {1, {"«Imported 5699213 rows, skipped 17»\n"}}}};
 }
 
 Recipe RepeatedPolling() {
@@ -153,7 +153,7 @@ Recipe MixedPipeline() {
 «KeyError: 'São Paulo'»
 )"}},
        {1, {"\x1b[1m==> Coverage\x1b[0m\nName                              Stmts   Miss  Cover\n"}},
-       {230, {"shop/`a=noun`/`verb`.py\t`100-400`\t`10-30`\t`80-97`%\n"}},
+       {230, {"shop/`noun`/`verb`_`n`.py    `100-400`     `10-30`    `80-97`%\n"}},
        {1, {"\x1b[31m«Coverage failure: total of 88 is less than fail-under=90»\x1b[0m\n"}}}};
 }
 

@@ -173,7 +173,8 @@ index `hex 7`..`hex 7` 100644
 
 Recipe GitLog() {
   const std::string_view header =
-      "commit `hex 40`\nAuthor: `a=Person` <`a`@shop.example>\nDate:   Mon Mar 9 `time` 2026 "
+      "commit `hex 40`\nAuthor: `a=Person` <`a`@shop.example>\nDate:   Mon Mar 2 "
+      "`08-19`:`00-59`:`00-59` 2026 "
       "+0000\n\n";
   const Passage commits = {65, {R"(commit `hex 40`
 Author: `a=Person` <`a`@shop.example>
@@ -200,7 +201,7 @@ Date:   Mon Mar 2 `08-19`:`00-59`:`00-59` 2026 +0000
 }
 
 Recipe GitStatus() {
-  const Passage modified = {250, {"\tmodified:   services/`noun`/`verb`_`noun`.go\n"}};
+  const Passage modified = {250, {"\tmodified:   db/migrations/`n+1000`_`verb`_`noun`.sql\n"}};
   return {"git-status",
           kSucceeded,
           {{1,
@@ -213,7 +214,7 @@ Recipe GitStatus() {
              "<file>...\" to update what will be committed)\n"}},
            modified,
            {1,
-            {"\t«deleted:    services/voucher/limits.go»\n\nUntracked files:\n  (use \"git add "
+            {"\t«deleted:    db/seeds/vouchers.sql»\n\nUntracked files:\n  (use \"git add "
              "<file>...\" to include in what will be committed)\n\t«dump.sql»\n\n"}}}};
 }
 
