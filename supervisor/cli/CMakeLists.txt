@@ -1,5 +1,5 @@
 perch_library(perch_cli
-  SOURCES arguments.cc cancel_on_interrupt.cc client.cc console.cc daemon_process.cc flags.cc
+  SOURCES arguments.cc cancel_on_interrupt.cc console.cc flags.cc
           format.cc progress.cc render.cc render_artifact.cc render_event.cc run_request.cc
           text_filter.cc values.cc
           commands/artifacts.cc commands/chats.cc commands/daemon.cc commands/doctor.cc
@@ -7,10 +7,11 @@ perch_library(perch_cli
           commands/sessions.cc
           commands/canary.cc commands/pin.cc pins.cc render_traffic.cc wire_view.cc
           calling_session.cc render_knowledge.cc
+          commands/canary_check.cc render_check.cc
           mcp/artifact_tools.cc mcp/running_calls.cc mcp/schema.cc mcp/server.cc
           mcp/session_tools.cc
-  DEPENDS perch_agent_events perch_base perch_grpc perch_hash perch_masked_text perch_policy
-          perch_config perch_pins nlohmann_json::nlohmann_json Threads::Threads)
+  DEPENDS perch_agent_events perch_base perch_check perch_client perch_hash perch_masked_text
+          perch_policy perch_config perch_pins nlohmann_json::nlohmann_json Threads::Threads)
 perch_precompile(perch_cli)
 target_include_directories(perch_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 set_source_files_properties(flags.cc commands/doctor.cc mcp/server.cc PROPERTIES

@@ -4,8 +4,8 @@
 #include "base/environment.h"
 #include "base/text.h"
 #include "policy/environment.h"
-#include "supervisor/cli/daemon_process.h"
 #include "supervisor/cli/values.h"
+#include "supervisor/client/daemon_process.h"
 
 namespace perch {
 

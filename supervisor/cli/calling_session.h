@@ -8,7 +8,7 @@
 
 #include "policy/home.h"
 #include "policy/knowledge_choice.h"
-#include "supervisor/cli/client.h"
+#include "supervisor/client/client.h"
 
 namespace perch {
 

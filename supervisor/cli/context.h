@@ -3,9 +3,9 @@
 #include <string>
 
 #include "policy/home.h"
-#include "supervisor/cli/client.h"
 #include "supervisor/cli/command.h"
 #include "supervisor/cli/console.h"
+#include "supervisor/client/client.h"
 
 namespace perch {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "supervisor/client/daemon_process.h"
+
 namespace perch {
 
 // What `perch` exits with. Scripts rely on these, and docs/cli.md repeats them.
@@ -14,7 +16,9 @@ enum class ExitCode {
   // `wait --timeout` gave up on a session that has not ended.
   kStillRunning = 4,
   // `serve` found another daemon on its home.
-  kAlreadyServing = 5,
+  kAlreadyServing = kAlreadyServingCode,
+  // `canary check`: nothing failed, and something could not run.
+  kBlocked = 6,
 };
 
 }  // namespace perch

@@ -11,7 +11,7 @@ add_custom_command(
 add_custom_target(python_stubs DEPENDS ${stubs}/perch/v1/session_pb2.py)
 add_dependencies(tests python_stubs perch perch-keeper perch-gateway perch-source-keeper
                  perch-fake-agent perch-fake-provider
-  perch-fake-proxy)
+                 perch-fake-proxy perch-fake-source)
 
 # pytest_suite(NAME LABEL ARGUMENT...)
 function(pytest_suite name label)

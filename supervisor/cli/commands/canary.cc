@@ -1,3 +1,4 @@
+#include "supervisor/cli/commands/canary_check.h"
 #include "supervisor/cli/commands/commands.h"
 
 namespace perch {
@@ -7,7 +8,7 @@ Command CanaryCommand() {
       .name = "canary",
       .summary = "Find out whether a path is safe, and really cheaper",
       .examples = {"perch canary check"},
-      .subcommands = {},
+      .subcommands = {CanaryCheckCommand()},
   };
 }
 

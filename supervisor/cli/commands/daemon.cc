@@ -5,8 +5,8 @@
 #include "absl/time/clock.h"
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/context.h"
-#include "supervisor/cli/daemon_process.h"
 #include "supervisor/cli/render.h"
+#include "supervisor/client/daemon_process.h"
 
 namespace perch {
 namespace {

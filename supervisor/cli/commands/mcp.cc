@@ -4,10 +4,10 @@
 
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/context.h"
-#include "supervisor/cli/daemon_process.h"
 #include "supervisor/cli/mcp/server.h"
 #include "supervisor/cli/mcp/tools.h"
 #include "supervisor/cli/run_request.h"
+#include "supervisor/client/daemon_process.h"
 
 namespace perch {
 namespace {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "supervisor/cli/calling_session.h"
-#include "supervisor/cli/client.h"
+#include "supervisor/client/client.h"
 
 namespace perch {
 

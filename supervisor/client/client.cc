@@ -1,4 +1,4 @@
-#include "supervisor/cli/client.h"
+#include "supervisor/client/client.h"
 
 #include <grpc/grpc.h>
 #include <grpcpp/create_channel.h>
@@ -16,7 +16,7 @@
 #include "perch/v1/canary_service.grpc.pb.h"
 #include "perch/v1/daemon_service.grpc.pb.h"
 #include "perch/v1/session_service.grpc.pb.h"
-#include "supervisor/cli/daemon_process.h"
+#include "supervisor/client/daemon_process.h"
 
 namespace perch {
 namespace {
@@ -59,14 +59,18 @@ absl::Status FromGrpc(const grpc::Status& status) {
 
 class Client::Connection {
  public:
-  explicit Connection(Home home) : home_(std::move(home)) {}
+  Connection(Home home, IfAbsent if_absent) : home_(std::move(home)), if_absent_(if_absent) {}
 
   bool reconnected() const { return reconnected_; }
 
   absl::Status Connect() {
     if (channel_ != nullptr) return absl::OkStatus();
-    PERCH_RETURN_IF_ERROR(
-        EnsureDaemon(home_, reconnected_ ? kRestartPatience : absl::ZeroDuration()));
+    if (if_absent_ == IfAbsent::kStart) {
+      PERCH_RETURN_IF_ERROR(
+          EnsureDaemon(home_, reconnected_ ? kRestartPatience : absl::ZeroDuration()));
+    } else if (!FindDaemon(home_).value_or(std::nullopt).has_value()) {
+      return absl::UnavailableError(absl::StrCat("no daemon listens on ", home_.socket()));
+    }
     return OpenChannel();
   }
 
@@ -228,6 +232,7 @@ class Client::Connection {
   }
 
   const Home home_;
+  const IfAbsent if_absent_;
   // The channel's address goes through this descriptor.
   UniqueFd directory_;
   std::shared_ptr<grpc::Channel> channel_;
@@ -241,7 +246,8 @@ class Client::Connection {
   bool cancelled_ = false;
 };
 
-Client::Client(const Home& home) : connection_(std::make_unique<Connection>(home)) {}
+Client::Client(const Home& home, IfAbsent if_absent)
+    : connection_(std::make_unique<Connection>(home, if_absent)) {}
 Client::~Client() = default;
 
 absl::Status Client::Connect() { return connection_->Connect(); }

@@ -26,7 +26,10 @@ class Client {
   // Gives the next piece of some content, and an empty one at its end.
   using Source = std::function<absl::StatusOr<std::string>()>;
 
-  explicit Client(const Home& home);
+  // What a call does if no daemon runs.
+  enum class IfAbsent { kStart, kFail };
+
+  explicit Client(const Home& home, IfAbsent if_absent = IfAbsent::kStart);
   ~Client();
 
   absl::Status Connect();

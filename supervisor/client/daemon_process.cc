@@ -1,4 +1,4 @@
-#include "supervisor/cli/daemon_process.h"
+#include "supervisor/client/daemon_process.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -18,7 +18,6 @@
 #include "base/process_table.h"
 #include "base/unix_socket.h"
 #include "policy/environment.h"
-#include "supervisor/cli/exit_code.h"
 
 namespace perch {
 namespace {
@@ -145,7 +144,7 @@ absl::Status StartDaemon(const Home& home, absl::Time deadline) {
         return absl::UnavailableError(
             absl::StrCat("it was killed or stopped ", killed, " times; see ", home.log_file()));
       }
-    } else if (WEXITSTATUS(*ended) != static_cast<int>(ExitCode::kAlreadyServing)) {
+    } else if (WEXITSTATUS(*ended) != kAlreadyServingCode) {
       const std::string words = child.LastWords();
       if (!words.empty()) return absl::UnavailableError(words);
       // The log may be on a full disk, so ask once more without it.

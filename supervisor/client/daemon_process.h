@@ -12,6 +12,9 @@
 
 namespace perch {
 
+// What `perch serve` exits with if another daemon has its home.
+inline constexpr int kAlreadyServingCode = 5;
+
 // The pid of the daemon that listens in `home`, if one does. 0 if it is in another PID namespace.
 absl::StatusOr<std::optional<pid_t>> FindDaemon(const Home& home);
 
