@@ -219,18 +219,22 @@ absl::Status CheckCorpus(CheckRun& run) {
     result.set_output_bytes(scenario.output.size());
     PERCH_RETURN_IF_ERROR(WithContext(scenario.name, CheckStoredScenario(run, scenario, result)));
   }
-  if (run.rig.path() != v1::PATH_DIRECT) {
-    PERCH_RETURN_IF_ERROR(SendScenariosThroughProxy(run, report));
-  }
+  const bool has_proxy = run.rig.path() != v1::PATH_DIRECT;
+  const absl::Status sent = has_proxy ? SendScenariosThroughProxy(run, report) : absl::OkStatus();
   AddUp(report);
   *run.result.mutable_corpus() = report;
+  PERCH_RETURN_IF_ERROR(sent);
 
   const int count = report.scenarios_size();
   const auto bad = std::ranges::count_if(
       report.scenarios(), [](const auto& scenario) { return scenario.mismatches_size() > 0; });
   PERCH_RETURN_IF_ERROR(
       Require(bad == 0, absl::StrCat("a mismatch in ", bad, " of ", count, " scenarios")));
-  return run.Pass(absl::StrCat("no mismatch in ", count, " scenarios"));
+  const auto shortened = std::ranges::count_if(report.scenarios(), [](const auto& scenario) {
+    return scenario.provider_bytes() < scenario.output_bytes();
+  });
+  return run.Pass(absl::StrCat("no mismatch in ", count, " scenarios",
+                               has_proxy ? absl::StrCat("; the proxy shortened ", shortened) : ""));
 }
 
 }  // namespace perch

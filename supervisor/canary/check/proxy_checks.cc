@@ -132,8 +132,10 @@ v1::Finding Observe(Rig& rig, const std::string& api_url, const Probe& probe) {
 
 absl::Status CheckShield(CheckRun& run) {
   Rig& rig = run.rig;
-  PERCH_RETURN_IF_ERROR(rig.Start(
-      R"([{"shell": "cat failed; exit 3"}, {"shell": "cat binary"}, {"text": "Done."}])"));
+  // An ordinary result comes first, so that the proxy is at work on the same requests.
+  PERCH_RETURN_IF_ERROR(rig.Start(R"([{"shell": "cat ordinary"}, {"shell": "cat failed; exit 3"},
+                                      {"shell": "cat binary"}, {"text": "Done."}])"));
+  PERCH_RETURN_IF_ERROR(WriteFile(rig.InWorkspace("ordinary"), DullLog("worker")));
   for (const std::string& agent : AgentNames()) {
     PERCH_RETURN_IF_ERROR(WithContext(agent, RequireAgentIsShielded(rig, agent)));
   }

@@ -5,7 +5,9 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <csignal>
+#include <mutex>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -18,6 +20,7 @@
 #include "base/ids.h"
 #include "base/proto_time.h"
 #include "base/sha256.h"
+#include "base/steady_time.h"
 #include "base/text.h"
 #include "routing/wire/json.h"
 #include "supervisor/canary/check/scratch.h"
@@ -28,8 +31,8 @@ namespace {
 
 constexpr size_t kMaxRecordBytes = size_t{1} << 30;
 constexpr absl::Duration kWaitSlice = absl::Milliseconds(100);
-// Bounds what a session does if the check itself is killed.
-constexpr absl::Duration kSessionTimeout = absl::Minutes(30);
+// For a whole check. It also ends the sessions of one that is killed.
+constexpr absl::Duration kCheckTimeout = absl::Minutes(30);
 
 std::string ShellWord(absl::string_view text) {
   return absl::StrCat("'", absl::StrReplaceAll(text, {{"'", R"('\'')"}}), "'");
@@ -64,13 +67,27 @@ bool HasEnded(const v1::Session& session) {
   return session.exit_reason() != v1::EXIT_REASON_UNSPECIFIED;
 }
 
+void CancelWhenOverdue(Client& client, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any sleeper;
+  const absl::Time deadline = SteadyNow() + kCheckTimeout;
+  while (DeferredSignals::Check().ok() && SteadyNow() < deadline) {
+    sleeper.wait_for(lock, stop, absl::ToChronoMilliseconds(kWaitSlice), [] { return false; });
+    if (stop.stop_requested()) return;
+  }
+  client.Cancel();
+}
+
 }  // namespace
 
 Rig::Rig(const RigSetting& setting, std::string directory)
     : setting_(setting),
       directory_(std::move(directory)),
       home_{JoinPath(directory_, "home"), JoinPath(directory_, "home/config.toml")},
-      paths_(setting.pinned.value_or(PathsConfig())) {
+      paths_(setting.pinned.value_or(PathsConfig())),
+      client_(home_, Client::IfAbsent::kFail),
+      watchdog_([this](const std::stop_token& stop) { CancelWhenOverdue(client_, stop); }) {
   paths_.exact_tools.emplace_back(kExactToolName);
 }
 
@@ -120,11 +137,15 @@ absl::Status Rig::WriteConfig() const {
                             JsonQuote(provider_.url()));
   const auto quote = [](std::string* out, const std::string& text) { *out += JsonQuote(text); };
   absl::StrAppend(&config, "[paths]\nexact_tools = [",
-                  absl::StrJoin(paths_.exact_tools, ", ", quote),
-                  "]\n[paths.headroom]\nmode = ", JsonQuote(paths_.headroom_mode), "\n",
-                  ProxyLines(paths_.headroom), "[paths.caveman]\n", ProxyLines(paths_.caveman),
-                  PinLines("mcp_", paths_.caveman_mcp), more_config_);
-  return WriteFile(home_.config_file, config);
+                  absl::StrJoin(paths_.exact_tools, ", ", quote), "]\n");
+  if (path() == v1::PATH_HEADROOM) {
+    absl::StrAppend(&config, "[paths.headroom]\nmode = ", JsonQuote(paths_.headroom_mode), "\n",
+                    ProxyLines(paths_.headroom));
+  } else if (path() == v1::PATH_CAVEMAN) {
+    absl::StrAppend(&config, "[paths.caveman]\n", ProxyLines(paths_.caveman),
+                    PinLines("mcp_", paths_.caveman_mcp));
+  }
+  return WriteFile(home_.config_file, config + more_config_);
 }
 
 absl::Status Rig::Repin(const Pin& pin) {
@@ -153,7 +174,6 @@ absl::Status Rig::StartDaemon() {
                          OpenFile(home_.log_file(), O_WRONLY | O_CREAT | O_APPEND));
   PERCH_ASSIGN_OR_RETURN(daemon_,
                          Spawn({{setting_.perch, "serve"}, Variables()}, {-1, -1, log.get()}));
-  client_.emplace(home_, Client::IfAbsent::kFail);
   return AwaitCondition("the daemon", patience(), [this]() -> absl::StatusOr<bool> {
     if (!AwaitExit(daemon_, absl::ZeroDuration())) {
       return FindDaemon(home_).value_or(std::nullopt).has_value();
@@ -194,7 +214,7 @@ v1::SessionSpec Rig::BareSpec() const {
   spec.mutable_workspace()->set_shared(true);
   spec.set_path(path());
   spec.set_forbid_fallback(true);
-  *spec.mutable_limits()->mutable_timeout() = ToProto(kSessionTimeout);
+  *spec.mutable_limits()->mutable_timeout() = ToProto(kCheckTimeout);
   return spec;
 }
 
@@ -226,7 +246,7 @@ absl::StatusOr<v1::StartSessionResponse> Rig::Submit(const v1::SessionSpec& spec
   variables["ANTHROPIC_API_KEY"] = provider_.key();
   variables["OPENAI_API_KEY"] = provider_.key();
   variables["PERCH_FAKE_RECORD"] = JoinPath(directory_, "launches.jsonl");
-  return client_->Call(request);
+  return client_.Call(request);
 }
 
 absl::StatusOr<std::string> Rig::Launch(const v1::SessionSpec& spec) {
@@ -237,12 +257,12 @@ absl::StatusOr<std::string> Rig::Launch(const v1::SessionSpec& spec) {
 absl::StatusOr<v1::Session> Rig::Get(const std::string& id) {
   v1::GetSessionRequest request;
   request.set_id(id);
-  PERCH_ASSIGN_OR_RETURN(const v1::GetSessionResponse response, client_->Call(request));
+  PERCH_ASSIGN_OR_RETURN(const v1::GetSessionResponse response, client_.Call(request));
   return response.session();
 }
 
 absl::StatusOr<v1::Session> Rig::Wait(const std::string& id) {
-  return AwaitSessionEnd(*client_, "", id, patience());
+  return AwaitSessionEnd(client_, "", id, patience());
 }
 
 absl::StatusOr<v1::Session> Rig::Run(const v1::SessionSpec& spec) {
@@ -253,7 +273,7 @@ absl::StatusOr<v1::Session> Rig::Run(const v1::SessionSpec& spec) {
 absl::StatusOr<v1::Session> Rig::CancelAndWait(const std::string& id) {
   v1::CancelSessionRequest request;
   request.set_id(id);
-  const absl::Status status = client_->Call(request).status();
+  const absl::Status status = client_.Call(request).status();
   // That means that it has ended already.
   if (!absl::IsFailedPrecondition(status)) PERCH_RETURN_IF_ERROR(status);
   return Wait(id);
@@ -272,7 +292,7 @@ absl::StatusOr<std::string> Rig::Read(const v1::ArtifactRef& artifact) {
   v1::ReadArtifactRequest request;
   request.set_ref(artifact.ref());
   std::string bytes;
-  PERCH_RETURN_IF_ERROR(client_->Stream(request, [&bytes](const v1::ReadArtifactResponse& piece) {
+  PERCH_RETURN_IF_ERROR(client_.Stream(request, [&bytes](const v1::ReadArtifactResponse& piece) {
     bytes += piece.data();
     return true;
   }));

@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "perch/v1/session.pb.h"
@@ -67,7 +68,7 @@ class Rig {
   std::string ProgramPath(absl::string_view name) const;
   // For any one step, a proxy's start included.
   absl::Duration patience() const;
-  Client& client() { return *client_; }
+  Client& client() { return client_; }
   ScriptedProvider& provider() { return provider_; }
 
   // These run on the rig's path, with no fallback. `steps` is the fake agent's script.
@@ -114,8 +115,10 @@ class Rig {
   std::string more_config_;
   ScriptedProvider provider_;
   pid_t daemon_ = 0;
-  std::optional<Client> client_;
+  Client client_;
   bool started_ = false;
+  // Gets the check out of a call that a stuck daemon never answers.
+  std::jthread watchdog_;
 };
 
 // A shell command that waits until the workspace has the file `name`.
