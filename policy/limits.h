@@ -1,6 +1,7 @@
 // The stated limits on a request. docs/limits.md repeats them.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -25,5 +26,9 @@ inline constexpr uint32_t kMaxProjectionBytes = 1 << 20;
 
 inline constexpr uint32_t kDefaultPageSize = 50;
 inline constexpr uint32_t kMaxPageSize = 1000;
+
+constexpr size_t PageSize(uint32_t requested) {
+  return requested == 0 ? kDefaultPageSize : std::min(requested, kMaxPageSize);
+}
 
 }  // namespace perch

@@ -92,7 +92,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   umask(usual);
   if (server == nullptr) return absl::UnavailableError("cannot listen on it");
-  for (const char* name : {"Session", "Artifact", "Daemon"}) {
+  for (const char* name : {"Session", "Artifact", "Canary", "Daemon"}) {
     server->GetHealthCheckService()->SetServingStatus(absl::StrCat("perch.v1.", name, "Service"),
                                                       true);
   }
@@ -122,6 +122,7 @@ absl::Status Serve(const Home& home) {
     recovered.set_value(listening.get_future().get() ? manager.Recover() : absl::OkStatus());
   });
   const std::vector api = {MakeSessionService(*services, manager), MakeArtifactService(*services),
+                           MakeCanaryService(*services, manager),
                            MakeDaemonService(*services, manager)};
   const absl::StatusOr<std::unique_ptr<grpc::Server>> server = Listen(home_fd.get(), api);
   listening.set_value(server.ok());

@@ -129,6 +129,11 @@ void AddRoute(const v1::Session& session, bool full, Table& table) {
     table.AddField("path", absl::StrCat(EnumWords(session.path()), " (",
                                         EnumWords(session.path_reason()), ")"));
   }
+  if (session.has_assignment()) {
+    const v1::Assignment& assignment = session.assignment();
+    table.AddField("canary", absl::StrCat(assignment.canary_id(), ", arm ", assignment.arm(),
+                                          assignment.excluded() ? ", left out" : ""));
+  }
   if (full ||
       (fallback.empty() && !absl::StrContains(session.exit_detail(), session.path_detail()))) {
     table.AddField("because", MaskForDisplay(session.path_detail()));

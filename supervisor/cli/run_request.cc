@@ -4,12 +4,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/files.h"
@@ -39,20 +37,13 @@ absl::StatusOr<T> AboveZero(absl::string_view flag, absl::StatusOr<T> value) {
   return FromFlag(flag, std::move(value));
 }
 
-absl::StatusOr<double> ParseUsd(const std::string& text) {
-  double usd = 0;
-  if (absl::SimpleAtod(absl::StripPrefix(text, "$"), &usd) && std::isfinite(usd) && usd >= 0) {
-    return usd;
-  }
-  return absl::InvalidArgumentError(Quoted(text) + " is not an amount of dollars such as 2.50");
-}
-
 // An unset shell variable must not quietly drop a key, a check or a conversation.
 absl::Status CheckNotEmpty(const RunFlags& flags) {
   for (const auto& [name, value] : {std::pair{"--key", &flags.key},
                                     {"--cwd", &flags.cwd},
                                     {"--verify", &flags.verify},
                                     {"--chat", &flags.chat},
+                                    {"--revision", &flags.revision},
                                     {"--agent", &flags.agent}}) {
     if (*value == "") return absl::InvalidArgumentError(absl::StrCat(name, " is empty"));
   }
@@ -118,6 +109,9 @@ absl::Status SetWorkspace(const RunFlags& flags, v1::Workspace& workspace) {
     return absl::InvalidArgumentError(absl::StrCat("--cwd: ", *flags.cwd, " is not a directory"));
   }
   PERCH_RETURN_IF_ERROR(CheckText(absl::StrCat("the directory name ", directory), directory));
+  if (flags.revision && !flags.worktree)
+    return absl::InvalidArgumentError("--revision needs --worktree");
+  workspace.set_revision(flags.revision.value_or(""));
   if (flags.worktree) {
     workspace.set_worktree_of(directory);
   } else {
@@ -153,7 +147,8 @@ absl::Status SetLimits(const RunFlags& flags, v1::SessionSpec& spec) {
     spec.mutable_limits()->set_processes(count);
   }
   if (flags.max_spend) {
-    PERCH_ASSIGN_OR_RETURN(const double usd, AboveZero("--max-spend", ParseUsd(*flags.max_spend)));
+    PERCH_ASSIGN_OR_RETURN(const double usd, ParseUsd("--max-spend", *flags.max_spend));
+    PERCH_RETURN_IF_ERROR(AboveZero<double>("--max-spend", usd).status());
     spec.mutable_limits()->set_spend_usd(usd);
   }
   if (flags.budget) {
@@ -170,7 +165,7 @@ absl::Status SetAdmission(const RunFlags& flags, v1::SessionSpec& spec) {
     spec.set_priority(priority);
   }
   if (flags.reserve) {
-    PERCH_ASSIGN_OR_RETURN(const double usd, FromFlag("--reserve", ParseUsd(*flags.reserve)));
+    PERCH_ASSIGN_OR_RETURN(const double usd, ParseUsd("--reserve", *flags.reserve));
     spec.set_reserve_usd(usd);
   }
   return absl::OkStatus();

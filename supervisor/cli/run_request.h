@@ -37,6 +37,7 @@ struct RunFlags {
 
   FlagValue timeout;
   FlagValue stall_timeout;
+  FlagValue revision;
   FlagValue max_memory;
   FlagValue max_processes;
   FlagValue max_output;

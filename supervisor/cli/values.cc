@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "absl/strings/ascii.h"
@@ -11,6 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -84,6 +86,14 @@ absl::StatusOr<bool> ParseBool(absl::string_view flag, absl::string_view text) {
   if (absl::SimpleAtob(text, &value)) return value;
   return absl::InvalidArgumentError(
       absl::StrCat(flag, ": ", Quoted(text), " is not true or false"));
+}
+
+absl::StatusOr<double> ParseUsd(absl::string_view flag, absl::string_view text) {
+  double usd = 0;
+  if (absl::SimpleAtod(absl::StripPrefix(text, "$"), &usd) && std::isfinite(usd) && usd >= 0)
+    return usd;
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, ": ", Quoted(text), " is not an amount of dollars such as 2.50"));
 }
 
 absl::StatusOr<uint32_t> ParseBudget(absl::string_view text) {

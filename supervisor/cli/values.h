@@ -32,6 +32,9 @@ absl::StatusOr<int64_t> ParseInteger(absl::string_view flag, absl::string_view t
 
 absl::StatusOr<bool> ParseBool(absl::string_view flag, absl::string_view text);
 
+// "2.50" or "$2.50". Never negative.
+absl::StatusOr<double> ParseUsd(absl::string_view flag, absl::string_view text);
+
 // The value of --budget.
 absl::StatusOr<uint32_t> ParseBudget(absl::string_view text);
 

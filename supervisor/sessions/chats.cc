@@ -38,31 +38,36 @@ ChatRecord NewChat(const store::v1::SessionRecord& record) {
 
 }  // namespace
 
-absl::Status Chats::Join(store::v1::SessionRecord& record, const std::optional<Purposes>& parent,
-                         Batch& batch) const {
+absl::StatusOr<std::optional<Chats::Joined>> Chats::Join(
+    store::v1::SessionRecord& record, const std::optional<Purposes>& parent) const {
   const v1::SessionSpec& spec = record.session().spec();
-  if (spec.chat().empty()) return DecideBypass(parent, {}, *record.mutable_session());
+  if (spec.chat().empty()) {
+    PERCH_RETURN_IF_ERROR(DecideBypass(parent, {}, *record.mutable_session()));
+    return std::nullopt;
+  }
   PERCH_ASSIGN_OR_RETURN(std::optional<ChatRecord> chat,
                          services_.journal.FindChat(record.session().tenant(), spec.chat()));
-  if (!chat) chat = NewChat(record);
+  const bool is_new = !chat;
+  if (is_new) chat = NewChat(record);
   if (chat->chat().agent() != spec.agent().name()) {
     return absl::FailedPreconditionError(absl::StrCat(
         Named(spec.chat()), " is with ", chat->chat().agent(), ", not ", spec.agent().name()));
   }
   const v1::Workspace& workspace = chat->workspace();
   if (workspace.directory() != spec.workspace().directory() ||
-      workspace.worktree_of() != spec.workspace().worktree_of()) {
+      workspace.worktree_of() != spec.workspace().worktree_of() ||
+      workspace.revision() != spec.workspace().revision()) {
     return absl::FailedPreconditionError(absl::StrCat(
         Named(spec.chat()), " works in ", workspace.has_worktree_of() ? "a worktree of " : "",
-        workspace.directory(), workspace.worktree_of(), ", and so must each of its sessions"));
+        workspace.directory(), workspace.worktree_of(), workspace.revision().empty() ? "" : " at ",
+        workspace.revision(), ", and so must each of its sessions"));
   }
   PERCH_RETURN_IF_ERROR(DecideBypass(parent, {chat->purposes().begin(), chat->purposes().end()},
                                      *record.mutable_session()));
   *chat->mutable_purposes() = record.session().purposes();
-  Journal::SaveChat(*chat, batch);
   record.mutable_session()->set_chat_id(chat->chat().id());
   if (chat->has_worktree()) *record.mutable_worktree() = chat->worktree();
-  return absl::OkStatus();
+  return Joined{*std::move(chat), is_new};
 }
 
 absl::Status Chats::EndTurn(const Result& result, Batch& batch) const {

@@ -19,8 +19,13 @@ class Chats {
   // Puts a new session into its chat, opening that if need be, and gives it the chat's worktree.
   // FAILED_PRECONDITION if the chat has another agent or workspace. With a chat or without, this is
   // also where DecideBypass is applied, since a chat's purposes change only here.
-  absl::Status Join(store::v1::SessionRecord& record, const std::optional<Purposes>& parent,
-                    Batch& batch) const;
+  // The caller saves the chat.
+  struct Joined {
+    store::v1::ChatRecord record;
+    bool is_new = false;
+  };
+  absl::StatusOr<std::optional<Joined>> Join(store::v1::SessionRecord& record,
+                                             const std::optional<Purposes>& parent) const;
   // Records what the next turn needs from the one that has ended.
   absl::Status EndTurn(const Result& result, Batch& batch) const;
 

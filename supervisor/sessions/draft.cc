@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "policy/path_choice.h"
 #include "policy/tenant.h"
+#include "supervisor/canary/canaries.h"
 #include "supervisor/sessions/request.h"
 #include "supervisor/workspace/checkout.h"
 
@@ -36,7 +37,8 @@ absl::Status AddWorkspace(const Services& services, store::v1::SessionRecord& re
     return absl::FailedPreconditionError("the directory's real path is not UTF-8");
   }
   if (workspace.has_worktree_of()) {
-    PERCH_ASSIGN_OR_RETURN(*record.mutable_worktree(), services.worktrees.Plan(directory));
+    PERCH_ASSIGN_OR_RETURN(*record.mutable_worktree(),
+                           services.worktrees.Plan(directory, workspace.revision()));
   } else if (spec.has_agent() && spec.agent().access() != v1::ACCESS_READ_ONLY) {
     record.set_checkout(CheckoutOf(directory));
   }
@@ -51,7 +53,9 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
   store::v1::SessionRecord record;
   v1::Session& session = *record.mutable_session();
   v1::SessionSpec& spec = *session.mutable_spec();
-  PERCH_ASSIGN_OR_RETURN(spec, WithDefaults(request.spec(), config));
+  spec = request.spec();
+  PERCH_RETURN_IF_ERROR(ApplyTrial(CanaryStore(*services.database), tenant, spec));
+  PERCH_ASSIGN_OR_RETURN(spec, WithDefaults(std::move(spec), config));
   PERCH_RETURN_IF_ERROR(AddWorkspace(services, record));
   if (!spec.parent_id().empty()) {
     const auto parent = services.journal.Find(tenant, spec.parent_id());
@@ -87,6 +91,7 @@ absl::StatusOr<Submission> DraftSubmission(const Services& services,
   Submission submission{tenant, HashSpec(request.spec()), std::move(draft), services.Warnings(),
                         std::move(parent_purposes)};
   if (submission.draft.ok() && submission.draft->has_worktree() &&
+      request.spec().workspace().revision().empty() &&
       services.worktrees.SourceIsDirty(submission.draft->worktree())) {
     submission.warnings.emplace_back(
         "the checkout has uncommitted changes, which the worktree does not get");

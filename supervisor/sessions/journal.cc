@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "base/proto_time.h"
+#include "base/stored_message.h"
 #include "base/text.h"
 #include "policy/limits.h"
 #include "supervisor/sessions/lifecycle.h"
@@ -41,46 +42,13 @@ std::string SpendKey(const std::string& tenant, const std::string& day) {
   return absl::StrCat("spend/", tenant, "/", day);
 }
 
-size_t PageSize(uint32_t requested) {
-  return requested == 0 ? kDefaultPageSize : std::min(requested, kMaxPageSize);
-}
-
 absl::Status BadPageToken() {
   return absl::InvalidArgumentError("the page token is not one that this call returned");
 }
 
-absl::Status Parse(absl::string_view value, google::protobuf::MessageLite& record) {
-  if (record.ParseFromArray(value.data(), static_cast<int>(value.size()))) return absl::OkStatus();
-  return absl::DataLossError(absl::StrCat("a stored ", record.GetTypeName(), " is damaged"));
-}
-
-template <typename Record>
-absl::StatusOr<std::optional<Record>> Get(const Database& database, const std::string& key) {
-  const absl::StatusOr<std::string> value = database.Get(key);
-  if (absl::IsNotFound(value.status())) return std::nullopt;
-  PERCH_RETURN_IF_ERROR(value.status());
-  Record record;
-  PERCH_RETURN_IF_ERROR(Parse(*value, record));
-  return record;
-}
-
-// Visits records until `visit` returns false.
-template <typename Record, typename Visit>
-absl::Status Scan(const Database& database, const std::string& prefix, const std::string& from,
-                  Visit visit) {
-  absl::Status parsed;
-  PERCH_RETURN_IF_ERROR(
-      database.Scan(prefix, from, [&](absl::string_view, absl::string_view value) {
-        Record record;
-        parsed = Parse(value, record);
-        return parsed.ok() && visit(std::move(record));
-      }));
-  return parsed;
-}
-
 absl::StatusOr<std::vector<ChatRecord>> ChatsUnder(const Database& database, const char* prefix) {
   std::vector<ChatRecord> records;
-  PERCH_RETURN_IF_ERROR(Scan<ChatRecord>(database, prefix, "", [&](ChatRecord record) {
+  PERCH_RETURN_IF_ERROR(ScanMessages<ChatRecord>(database, prefix, "", [&](ChatRecord record) {
     records.push_back(std::move(record));
     return true;
   }));
@@ -111,7 +79,7 @@ void Journal::BindKey(const v1::Session& session, const std::string& spec_sha256
 
 absl::StatusOr<std::optional<store::v1::KeyRecord>> Journal::FindKey(const std::string& tenant,
                                                                      const std::string& key) const {
-  return Get<store::v1::KeyRecord>(database_, KeyKey(tenant, key));
+  return LoadMessage<store::v1::KeyRecord>(database_, KeyKey(tenant, key));
 }
 
 void Journal::Save(const SessionRecord& record, v1::SessionState previous, Batch& batch) {
@@ -131,7 +99,8 @@ absl::StatusOr<bool> Journal::ForgetSome(absl::Time time) const {
   Batch batch;
   for (const auto& [rest, id] : entries) {
     batch.Delete(kEndedPrefix + rest);
-    PERCH_ASSIGN_OR_RETURN(const auto record, Get<SessionRecord>(database_, kSessionPrefix + id));
+    PERCH_ASSIGN_OR_RETURN(const auto record,
+                           LoadMessage<SessionRecord>(database_, kSessionPrefix + id));
     // A session that was submitted again has a later entry, or will have.
     if (!record || !IsTerminal(record->session().state()) ||
         rest != SortableTime(FromProto(record->session().end_time())) + id) {
@@ -146,7 +115,7 @@ absl::StatusOr<bool> Journal::ForgetSome(absl::Time time) const {
 }
 
 absl::StatusOr<SessionRecord> Journal::Load(const std::string& id) const {
-  PERCH_ASSIGN_OR_RETURN(auto record, Get<SessionRecord>(database_, kSessionPrefix + id));
+  PERCH_ASSIGN_OR_RETURN(auto record, LoadMessage<SessionRecord>(database_, kSessionPrefix + id));
   if (!record) return absl::NotFoundError(absl::StrCat("no session has the id ", id));
   return *std::move(record);
 }
@@ -156,7 +125,7 @@ absl::StatusOr<SessionRecord> Journal::Find(const std::string& tenant,
   if (prefix.empty()) return absl::InvalidArgumentError("the session's id is empty");
   std::vector<SessionRecord> found;
   size_t examined = 0;
-  PERCH_RETURN_IF_ERROR(Scan<SessionRecord>(
+  PERCH_RETURN_IF_ERROR(ScanMessages<SessionRecord>(
       database_, kSessionPrefix + absl::AsciiStrToLower(prefix), "", [&](SessionRecord record) {
         if (record.session().tenant() == tenant) found.push_back(std::move(record));
         return found.size() < 2 && ++examined < kMaxExaminedPerPrefix;
@@ -232,7 +201,7 @@ void Journal::ForgetClosedChat(const ChatRecord& record, Batch& batch) {
 
 absl::StatusOr<std::optional<ChatRecord>> Journal::FindChat(const std::string& tenant,
                                                             const std::string& name) const {
-  return Get<ChatRecord>(database_, ChatKey(tenant, name));
+  return LoadMessage<ChatRecord>(database_, ChatKey(tenant, name));
 }
 
 absl::StatusOr<v1::ListChatsResponse> Journal::ListChats(
@@ -240,8 +209,8 @@ absl::StatusOr<v1::ListChatsResponse> Journal::ListChats(
   std::string first;
   if (!absl::WebSafeBase64Unescape(request.page_token(), &first)) return BadPageToken();
   v1::ListChatsResponse page;
-  PERCH_RETURN_IF_ERROR(
-      Scan<ChatRecord>(database_, ChatKey(tenant, ""), first, [&](const ChatRecord& record) {
+  PERCH_RETURN_IF_ERROR(ScanMessages<ChatRecord>(
+      database_, ChatKey(tenant, ""), first, [&](const ChatRecord& record) {
         if (static_cast<size_t>(page.chats_size()) == PageSize(request.page_size())) {
           page.set_next_page_token(absl::WebSafeBase64Escape(record.chat().name()));
           return false;
@@ -265,7 +234,8 @@ void Journal::SaveQueue(const store::v1::QueueRecord& record, Batch& batch) {
 }
 
 absl::StatusOr<store::v1::QueueRecord> Journal::LoadQueue() const {
-  PERCH_ASSIGN_OR_RETURN(const auto record, Get<store::v1::QueueRecord>(database_, kQueueKey));
+  PERCH_ASSIGN_OR_RETURN(const auto record,
+                         LoadMessage<store::v1::QueueRecord>(database_, kQueueKey));
   if (record) return *record;
   store::v1::QueueRecord open;
   open.set_mode(v1::QUEUE_MODE_OPEN);
@@ -282,7 +252,7 @@ void Journal::SaveSpend(const std::string& tenant, const std::string& day, int64
 absl::StatusOr<int64_t> Journal::LoadSpend(const std::string& tenant,
                                            const std::string& day) const {
   PERCH_ASSIGN_OR_RETURN(const auto record,
-                         Get<store::v1::SpendRecord>(database_, SpendKey(tenant, day)));
+                         LoadMessage<store::v1::SpendRecord>(database_, SpendKey(tenant, day)));
   return record ? record->charged_micros() : 0;
 }
 

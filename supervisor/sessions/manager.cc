@@ -50,6 +50,7 @@ SessionManager::SessionManager(Services& services)
                    return ledger_.Charged(tenant, day).value_or(kUnknownSpend);
                  }),
       chats_(services, scheduler_),
+      canaries_(*services.database),
       collector_(services) {}
 
 absl::Status SessionManager::Recover() {
@@ -110,7 +111,7 @@ absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest&
   }
   if (session.key().empty()) session.set_key(session.id());
   if (record.has_worktree()) record.mutable_worktree()->set_name(session.id());
-  PERCH_RETURN_IF_ERROR(chats_.Join(record, submission.parent_purposes, batch));
+  PERCH_RETURN_IF_ERROR(Place(record, submission.parent_purposes, earlier, batch));
   std::vector<FinishedArtifact> prompt;
   if (session.spec().has_agent()) {
     PERCH_ASSIGN_OR_RETURN(*session.mutable_prompt(),
@@ -131,6 +132,20 @@ absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest&
   Dispatch();
   runner->Advance();
   return runner->session();
+}
+
+absl::Status SessionManager::Place(SessionRecord& record, const std::optional<Purposes>& parent,
+                                   const v1::Session* earlier, Batch& batch) const {
+  v1::Session& session = *record.mutable_session();
+  PERCH_ASSIGN_OR_RETURN(std::optional<Chats::Joined> chat, chats_.Join(record, parent));
+  const v1::Assignment* assignment = nullptr;
+  if (chat && chat->record.has_assignment()) assignment = &chat->record.assignment();
+  if (earlier != nullptr && earlier->has_assignment()) assignment = &earlier->assignment();
+  PERCH_RETURN_IF_ERROR(canaries_.Enter(assignment, chat && !chat->is_new, session, batch));
+  if (!chat) return absl::OkStatus();
+  if (session.has_assignment()) *chat->record.mutable_assignment() = session.assignment();
+  Journal::SaveChat(chat->record, batch);
+  return absl::OkStatus();
 }
 
 absl::Status SessionManager::CheckAccepting() const {
@@ -295,6 +310,7 @@ absl::Status SessionManager::Commit(const Result& result) {
   Batch batch;
   Journal::Save(record, v1::SESSION_STATE_RUNNING, batch);
   PERCH_RETURN_IF_ERROR(chats_.EndTurn(result, batch));
+  PERCH_RETURN_IF_ERROR(canaries_.NoteResult(session, batch));
 
   // A power loss can undo an admission, and with it the day.
   const std::string day =

@@ -7,6 +7,7 @@
 
 #include "perch/v1/daemon_service.pb.h"
 #include "perch/v1/session_service.pb.h"
+#include "supervisor/canary/canaries.h"
 #include "supervisor/sessions/chats.h"
 #include "supervisor/sessions/draft.h"
 #include "supervisor/sessions/ledger.h"
@@ -44,6 +45,7 @@ class SessionManager {
   absl::StatusOr<v1::BudgetStatus> BudgetStatus(const std::string& tenant);
 
   Chats& chats() { return chats_; }
+  Canaries& canaries() { return canaries_; }
 
  private:
   // A session's record, and its runner if it has not ended.
@@ -56,6 +58,9 @@ class SessionManager {
   // `earlier` is the session that is submitted again, or null for a new one.
   absl::StatusOr<v1::Session> Claim(const v1::StartSessionRequest& request, Submission submission,
                                     const v1::Session* earlier);
+  // Settles its chat, its purposes and its arm.
+  absl::Status Place(store::v1::SessionRecord& record, const std::optional<Purposes>& parent,
+                     const v1::Session* earlier, Batch& batch) const;
   absl::Status CheckAccepting() const;
   std::shared_ptr<SessionRunner> Adopt(store::v1::SessionRecord record,
                                        std::optional<v1::Environment> variables);
@@ -67,6 +72,7 @@ class SessionManager {
   Ledger ledger_;
   Scheduler scheduler_;
   Chats chats_;
+  Canaries canaries_;
   Collector collector_;
   store::v1::QueueRecord queue_;
   std::map<std::string, std::shared_ptr<SessionRunner>> runners_;

@@ -84,6 +84,9 @@ absl::Status CheckWorkspace(const v1::Workspace& workspace) {
       workspace.has_worktree_of() ? workspace.worktree_of() : workspace.directory();
   if (path.empty()) return Invalid("the spec needs a workspace with a directory");
   PERCH_RETURN_IF_ERROR(CheckText("the directory", path, PATH_MAX));
+  PERCH_RETURN_IF_ERROR(CheckName("the revision", workspace.revision()));
+  if (!workspace.revision().empty() && !workspace.has_worktree_of())
+    return Invalid("a revision needs a worktree");
   if (!absl::StartsWith(path, "/")) {
     return Invalid("the directory \"", OneLine(path, 200), "\" is not an absolute path");
   }

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/proto_time.h"
+#include "supervisor/canary/canary_store.h"
 #include "supervisor/sessions/lifecycle.h"
 #include "supervisor/telemetry/log.h"
 
@@ -56,7 +57,12 @@ void Collector::ForgetSessions() {
   const StoreConfig& config = services_.config.store;
   absl::StatusOr<bool> more = false;
   if (config.retention != absl::ZeroDuration()) {
-    more = services_.journal.ForgetSome(absl::Now() - config.retention - config.keys_outlive);
+    const absl::Time cutoff = absl::Now() - config.retention - config.keys_outlive;
+    more = services_.journal.ForgetSome(cutoff);
+    if (more.ok() && !*more) {
+      const absl::Status forgotten = CanaryStore(*services_.database).ForgetIdle(cutoff);
+      if (!forgotten.ok()) more = forgotten;
+    }
     if (!more.ok()) LogWarning("collection failed", {{"cause", more.status().message()}});
   }
   // In small steps, so that calls are served in between.

@@ -11,6 +11,8 @@
 #include "policy/environment.h"
 #include "policy/knowledge_choice.h"
 #include "policy/path_choice.h"
+#include "routing/canary/assignment.h"
+#include "supervisor/canary/canary_store.h"
 #include "supervisor/sessions/session_knowledge.h"
 
 namespace perch {
@@ -136,6 +138,18 @@ Outcome Block(const PathFault& fault, absl::string_view why, v1::Session& sessio
   return {v1::EXIT_REASON_PATH_UNAVAILABLE, absl::StrCat(why, ": ", fault.detail)};
 }
 
+// Decides alike for every arm, or the arms would be left with different kinds of session.
+void CheckArm(const Services& services, const Pairing& pairing, v1::Session& session) {
+  v1::Assignment& assignment = *session.mutable_assignment();
+  assignment.set_excluded(!pairing.obstacle.empty() || !pairing.proxy_in_use.empty() ||
+                          pairing.chatgpt_login);
+  const auto record =
+      CanaryStore(*services.database).Load(session.tenant(), assignment.canary_id());
+  if (!record.ok() || (*record && FindHalt((*record)->canary(), assignment.arm()) != nullptr)) {
+    FallBack({v1::PATH_REASON_ARM_HALTED, "its arm of the canary takes no more sessions"}, session);
+  }
+}
+
 // Also notes which of the session's sources are down.
 std::optional<Outcome> FindRefusal(const Pairing& pairing, bool routes_model,
                                    const std::optional<keeper::v1::Gateway>& gateway,
@@ -191,7 +205,7 @@ PathPlan PlanPath(Services& services, const ExecutorSite& site,
   const bool has_spend_limit = record.limits().spend_usd() > 0;
   const bool holds_knowledge = !session.purposes().empty();
   // Most commands have no model, and their launch is kept quick.
-  if (!site.agent && !has_spend_limit && !holds_knowledge &&
+  if (!site.agent && !has_spend_limit && !holds_knowledge && !session.has_assignment() &&
       session.assigned_path() == v1::PATH_DIRECT)
     return {};
 
@@ -206,17 +220,25 @@ PathPlan PlanPath(Services& services, const ExecutorSite& site,
   }
   Pairing pairing = PairingOf(routes);
   PathsConfig paths = services.config.paths;
-  if (session.path() != v1::PATH_DIRECT && !gateway) {
+  const bool is_in_canary = session.has_assignment() && !holds_knowledge;
+  if (!gateway && (is_in_canary || session.path() != v1::PATH_DIRECT)) {
     paths = services.CurrentPaths();
     pairing.chatgpt_login =
-        site.agent && !CheckPairing(session.path(), paths, pairing) &&
+        site.agent && (is_in_canary || !CheckPairing(session.path(), paths, pairing)) &&
         UsesChatGptLogin(*site.agent, site.program, plan.route, site.environment);
-    if (const auto fault = CheckPairing(session.path(), paths, pairing)) FallBack(*fault, session);
     // Only a proxy that may need the network is told how to reach it.
-    paths.allow_one_sided &= pairing.chatgpt_login || !site.agent;
+    paths.allow_one_sided &= !is_in_canary && (pairing.chatgpt_login || !site.agent);
+    if (is_in_canary) CheckArm(services, pairing, session);
+    if (session.path() != v1::PATH_DIRECT) {
+      if (const auto fault = CheckPairing(session.path(), paths, pairing))
+        FallBack(*fault, session);
+    }
   }
 
-  plan.routes_model = session.path() != v1::PATH_DIRECT || has_spend_limit;
+  // Without its gateway a canary's session still runs, at an unknown cost.
+  const bool is_measured =
+      is_in_canary && !session.assignment().excluded() && (!gateway || !gateway->url().empty());
+  plan.routes_model = session.path() != v1::PATH_DIRECT || has_spend_limit || is_measured;
   plan.refusal = FindRefusal(pairing, plan.routes_model, gateway, session);
   // Only a gateway asks an upstream whether it is a proxy.
   const bool must_ask = holds_knowledge && std::ranges::any_of(routes, [](const auto& entry) {

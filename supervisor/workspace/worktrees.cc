@@ -65,11 +65,17 @@ absl::StatusOr<std::string> FindInnerRepository(const Git& git, const std::strin
 
 }  // namespace
 
-absl::StatusOr<Worktrees::Record> Worktrees::Plan(const std::string& directory) const {
+absl::StatusOr<Worktrees::Record> Worktrees::Plan(const std::string& directory,
+                                                  const std::string& revision) const {
   const absl::StatusOr<std::string> root = git_.Line(directory, {"rev-parse", "--show-toplevel"});
   if (!root.ok()) return WithContext("a worktree needs a git repository", root.status());
   const absl::StatusOr<std::string> head =
-      git_.Line(directory, {"rev-parse", "--verify", "--quiet", "HEAD^{commit}"});
+      git_.Line(directory, {"rev-parse", "--verify", "--quiet", "--end-of-options",
+                            (revision.empty() ? "HEAD" : revision) + "^{commit}"});
+  if (!head.ok() && !revision.empty()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(*root, " has no commit \"", OneLine(revision, 80), "\""));
+  }
   if (!head.ok()) {
     return absl::FailedPreconditionError(
         absl::StrCat("a worktree needs a commit, and ", *root, " has none"));

@@ -30,8 +30,9 @@ class Worktrees {
   Worktrees(std::string directory, Git git)
       : directory_(std::move(directory)), git_(std::move(git)) {}
 
-  // Finds the repository of the resolved `directory` and its HEAD. The caller names the worktree.
-  absl::StatusOr<Record> Plan(const std::string& directory) const;
+  // Finds the repository of the resolved `directory` and the commit that `revision` names, or else
+  // HEAD. The caller names the worktree.
+  absl::StatusOr<Record> Plan(const std::string& directory, const std::string& revision) const;
 
   // Whether the checkout that it is made from has changes which it will not get.
   bool SourceIsDirty(const Record& worktree) const;

@@ -7,6 +7,8 @@ from harness import DEADLINE
 from perch.v1 import (
     artifact_service_pb2,
     artifact_service_pb2_grpc,
+    canary_service_pb2,
+    canary_service_pb2_grpc,
     daemon_service_pb2_grpc,
     outcome_pb2,
     session_service_pb2_grpc,
@@ -30,6 +32,7 @@ class Api:
         )
         self.sessions = session_service_pb2_grpc.SessionServiceStub(self.channel)
         self.artifacts = artifact_service_pb2_grpc.ArtifactServiceStub(self.channel)
+        self.canaries = canary_service_pb2_grpc.CanaryServiceStub(self.channel)
         self.daemon = daemon_service_pb2_grpc.DaemonServiceStub(self.channel)
 
     def request(self, key="", tenant="", environment=None, **spec):
@@ -54,6 +57,10 @@ class Api:
 
     def list(self, **fields):
         return self.sessions.ListSessions(messages.ListSessionsRequest(**fields), timeout=DEADLINE)
+
+    def record_check(self, **check):
+        request = canary_service_pb2.RecordProxyCheckRequest(check=check)
+        self.canaries.RecordProxyCheck(request, timeout=DEADLINE)
 
     def put(self, *pieces, **fields):
         first = artifact_service_pb2.PutArtifactRequest(**fields)

@@ -142,6 +142,7 @@ std::vector<Flag> FlagsOf(RunFlags& run) {
       {"--key", "KEY", "Launch at most once, however often this is run", &run.key},
       {"--cwd", "DIR", "Work here (default: the current directory)", &run.cwd},
       {"--worktree", "", "Work in a private git worktree, and store the diff", &run.worktree},
+      {"--revision", "REV", "Start the worktree from this commit, tag or branch", &run.revision},
       {"--shared", "", "Edit the checkout even while another agent does", &run.shared},
       {"--verify", "CMD", "A shell command that must pass afterwards", &run.verify},
       {"--path", "PATH", "direct, headroom, caveman or auto", &run.path},

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "perch/store/v1/records.pb.h"
+#include "policy/config.h"
+#include "supervisor/canary/canary_store.h"
+
+namespace perch {
+
+// Starts, steers and feeds canaries. For the loop's thread only, which makes reading a record and
+// changing it one step. What a call of the API returns survives power loss.
+class Canaries {
+ public:
+  // `database` must outlive this.
+  explicit Canaries(Database& database) : database_(database), store_(database) {}
+
+  absl::StatusOr<v1::StartCanaryResponse> Start(const std::string& tenant,
+                                                const v1::StartCanaryRequest& request,
+                                                const Config& config);
+  absl::StatusOr<v1::Canary> SetWeights(const std::string& tenant,
+                                        const v1::SetCanaryWeightsRequest& request);
+  absl::StatusOr<v1::Canary> HaltArm(const std::string& tenant, const v1::HaltArmRequest& request);
+  absl::StatusOr<v1::Canary> Stop(const std::string& tenant, const std::string& id);
+  absl::StatusOr<v1::ProxyCheck> RecordCheck(v1::ProxyCheck check);
+
+  // Gives a new session its arm and that arm's path, if a canary has a place for it. Call it after
+  // DecideBypass. `earlier` is the assignment that it or its chat already has. A session that
+  // `continues_chat` gets no other, since its history took another path.
+  absl::Status Enter(const v1::Assignment* earlier, bool continues_chat, v1::Session& session,
+                     Batch& batch) const;
+  // Records a session's result, and halts its arm if that is due. Safe to repeat.
+  absl::Status NoteResult(const v1::Session& session, Batch& batch) const;
+
+ private:
+  using Record = CanaryStore::Record;
+
+  absl::Status EnterTrial(v1::Session& session) const;
+  absl::Status EnterLive(const v1::Assignment* earlier, bool continues_chat, v1::Session& session,
+                         Batch& batch) const;
+  absl::StatusOr<v1::Canary> Write(const Record& record, Batch batch = {});
+
+  Database& database_;
+  const CanaryStore store_;
+};
+
+// Gives `spec` the model of its trial's arm, if it has a trial.
+absl::Status ApplyTrial(const CanaryStore& store, const std::string& tenant, v1::SessionSpec& spec);
+
+}  // namespace perch

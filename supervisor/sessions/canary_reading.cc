@@ -1,0 +1,35 @@
+#include "supervisor/sessions/canary_reading.h"
+
+#include "absl/time/clock.h"
+#include "routing/canary/report.h"
+#include "supervisor/canary/canary_store.h"
+
+namespace perch {
+
+absl::StatusOr<v1::CanaryReport> ReadCanary(const Services& services, const std::string& tenant,
+                                            const v1::GetCanaryRequest& request) {
+  const CanaryStore store(*services.database);
+  // First, so that a turn which arrives during the read is outside every window that has closed.
+  const absl::Time now = absl::Now();
+  PERCH_ASSIGN_OR_RETURN(const CanaryStore::Record record, store.Find(tenant, request.id()));
+  const v1::Canary& canary = record.canary();
+  UnitReader reader(canary, services.config.prices, now, [&](const CanaryStore::Run& run) {
+    const auto chat = services.journal.FindChat(tenant, run.chat());
+    return !chat.ok() || (chat->has_value() && (*chat)->chat().id() == run.chat_id());
+  });
+  PERCH_RETURN_IF_ERROR(store.VisitRuns(
+      canary.id(), std::nullopt, [&reader](CanaryStore::Run run) { reader.Add(std::move(run)); }));
+
+  const PathsConfig paths = services.CurrentPaths();
+  std::map<v1::Path, ProxyStanding> proxies;
+  for (const v1::Path path : {v1::PATH_HEADROOM, v1::PATH_CAVEMAN}) {
+    const ProxyConfig& config = paths.Of(path);
+    ProxyStanding& proxy = proxies[path] = {config.program.sha256, config.expose_retrieval};
+    const bool has_helper = path == v1::PATH_CAVEMAN && config.expose_retrieval;
+    PERCH_ASSIGN_OR_RETURN(
+        proxy.check, store.LoadCheck(proxy.sha256, has_helper ? paths.caveman_mcp.sha256 : ""));
+  }
+  return BuildReport(canary, reader.Finish(), proxies, request.with_history());
+}
+
+}  // namespace perch
