@@ -15,8 +15,6 @@
 namespace perch {
 namespace {
 
-constexpr double kLeastSpendLimitUsd = 0.01;
-
 // The same for the same seed, in every release.
 template <typename Item, typename Name>
 void Shuffle(const std::string& seed, std::vector<Item>& items, Name name) {
@@ -180,9 +178,11 @@ absl::Status BenchRunner::Start(uint64_t block, const std::string& arm,
   spec.set_verify(task.check);
   spec.set_association_id(canary_.id());
   *spec.mutable_limits()->mutable_timeout() = ToProto(task.timeout);
+  // Only a runaway may be cut short, since that counts as a failure.
+  const double least_usd = report_.has_cost_cap_usd() ? report_.cost_cap_usd() : file_.budget_usd;
   spec.mutable_limits()->set_spend_usd(
       earlier != nullptr ? earlier->spec().limits().spend_usd()
-                         : std::max(file_.budget_usd - report_.spent_usd(), kLeastSpendLimitUsd));
+                         : std::max(file_.budget_usd - report_.spent_usd(), least_usd));
   v1::Trial& trial = *spec.mutable_trial();
   trial.set_canary_id(canary_.id());
   trial.set_arm(arm);

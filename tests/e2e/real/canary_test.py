@@ -45,7 +45,12 @@ def test_no_run_of_a_bench_finds_anothers_conversation_in_the_cache(agent):
     identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
     for command in (["init", "-q"], [*identity, "commit", "-qm", "x", "--allow-empty"]):
         subprocess.run(["git", *command], cwd=perch.work, env=perch.env, check=True)
-    keys = {"agent": agent.name, "model": MODELS[agent.name], "check": "test -e made"}
+    keys = {
+        "agent": agent.name,
+        "model": MODELS[agent.name],
+        "check": "test -e made",
+        "cost_cap_usd": 5,
+    }
     tables = {"": keys, "tasks.one": {"prompt": "Make the file."}}
     (perch.work / "tasks.toml").write_text(to_toml(tables).removeprefix("[]\n"))
     switches = ["--by-turn", "--bill", "prefix"]
