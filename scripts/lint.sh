@@ -31,7 +31,7 @@ run_clang_tidy() {
   sed -E -e 's/ -Werror//; s/ -Winvalid-pch//' \
     -e 's/ -include (\\"[^"]*cmake_pch\.hxx\\"|[^ ]*cmake_pch\.hxx)//' \
     build/compile_commands.json >build/tidy/compile_commands.json
-  with_files '*.cc' -- -n 1 -P 2 clang-tidy-19 -p build/tidy --quiet \
+  with_files '*.cc' -- -n 1 -P 2 clang-tidy-22 -p build/tidy --quiet \
     --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 }
 
@@ -58,7 +58,7 @@ check() {
 lint() {
   local failed_checks=()
   need_formatters
-  need_packages clang-tidy-19 shellcheck
+  need_packages clang-tidy-22 shellcheck
   check clang-format with_files '*.cc' '*.h' -- clang-format-19 --dry-run --Werror
   check type-names check_type_names
   check buf-lint run_buf lint

@@ -103,14 +103,23 @@ CanaryRunRecord RunOf(const v1::Session& session) {
   versions.set_agent_version(session.agent_version());
   // Only the model of a finished run is the one that the agent reported.
   if (session.executor_succeeded()) versions.set_model(session.model());
-  versions.set_proxy_version(traffic.proxy_version());
-  versions.set_proxy_sha256(traffic.proxy_sha256());
-  versions.set_retrieval_exposed(traffic.retrieval_exposed());
+  if (session.assignment().strayed()) {
+    traffic.clear_effect();
+    traffic.clear_cache_break_turn();
+  } else if (!traffic.proxy_sha256().empty()) {
+    versions.set_proxy_version(traffic.proxy_version());
+    v1::ProxySetup& setup = *versions.mutable_proxy();
+    setup.set_proxy_sha256(traffic.proxy_sha256());
+    setup.set_helper_sha256(traffic.helper_sha256());
+    setup.set_retrieval_exposed(traffic.retrieval_exposed());
+    setup.set_mode(traffic.proxy_mode());
+  }
   return run;
 }
 
 std::optional<v1::GateKind> ViolatedGate(const CanaryRunRecord& run) {
   if (run.has_purposes() && RanThroughProxy(run)) return v1::GATE_KIND_PURPOSES;
+  if (run.assignment().strayed()) return std::nullopt;
   // A cancel or a timeout may have ended the session first.
   const v1::Traffic& traffic = run.traffic();
   switch (traffic.has_violation() ? traffic.violation().reason() : run.exit_reason()) {
@@ -134,6 +143,7 @@ bool NoteEnd(const CanaryRunRecord& run, absl::Time now, store::v1::CanaryRecord
     Halt(arm, v1::HALT_REASON_VIOLATION, run.session_id(), now, canary);
     return true;
   }
+  if (run.assignment().strayed()) return false;
   auto& failures = *record.mutable_proxy_failures();
   if (!IsProxyFailure(run)) return RanThroughProxy(run) && failures.erase(arm) > 0;
   if (++failures[arm] >= canary.spec().max_proxy_failures()) {

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "executors/agents/invocation.h"
 #include "policy/limits.h"
+#include "routing/canary/comparison.h"
 
 namespace perch {
 namespace {
@@ -98,6 +99,7 @@ absl::Status CompleteRules(v1::CanarySpec& spec) {
     return Wrong("the cost cap must be from a millionth of a dollar to a billion");
   }
   if (spec.max_proxy_failures() == 0) spec.set_max_proxy_failures(3);
+  spec.set_min_units(std::max(spec.min_units(), spec.has_bench() ? kLeastPairs : kLeastUnpaired));
   return CheckLine("the title", spec.title());
 }
 
@@ -130,6 +132,24 @@ absl::StatusOr<v1::CanarySpec> CompleteSpec(v1::CanarySpec spec, const Config& c
   PERCH_RETURN_IF_ERROR(spec.has_live() ? CompleteLive(config, spec)
                                         : CompleteBench(*spec.mutable_bench()));
   return spec;
+}
+
+v1::ProxySetup SetupOf(v1::Path path, const PathsConfig& paths) {
+  const ProxyConfig& config = paths.Of(path);
+  v1::ProxySetup setup;
+  setup.set_proxy_sha256(config.program.sha256);
+  setup.set_retrieval_exposed(config.expose_retrieval);
+  if (path == v1::PATH_HEADROOM) {
+    setup.set_mode(paths.headroom_mode);
+  } else if (config.expose_retrieval) {
+    setup.set_helper_sha256(paths.caveman_mcp.sha256);
+  }
+  return setup;
+}
+
+std::string NameOfSetup(const v1::ProxySetup& setup) {
+  return absl::StrCat(setup.proxy_sha256(), "/", setup.helper_sha256(), "/",
+                      setup.retrieval_exposed() ? 1 : 0, "/", setup.mode());
 }
 
 absl::Status CheckWeights(const v1::CanarySpec& spec) {

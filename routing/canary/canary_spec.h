@@ -15,6 +15,11 @@ std::string NameOfPath(v1::Path path);
 // FAILED_PRECONDITION a proxy that the config lacks.
 absl::StatusOr<v1::CanarySpec> CompleteSpec(v1::CanarySpec spec, const Config& config);
 
+// The proxy of `path` as it is configured.
+v1::ProxySetup SetupOf(v1::Path path, const PathsConfig& paths);
+// Equal for equal setups, and for no others.
+std::string NameOfSetup(const v1::ProxySetup& setup);
+
 absl::Status CheckWeights(const v1::CanarySpec& spec);
 
 // The arm's position. NOT_FOUND lists the arms that there are.

@@ -16,11 +16,9 @@ struct TailRule {
   double standard_errors;
   // The saving so far covers a runaway that has not been seen, of this many usual costs.
   double unseen_runaway;
-  // Of the candidate, so that luck alone cannot end the wait for one.
-  double least_units;
 };
-constexpr TailRule kPairedTail = {2.5, 34.5, 115};
-constexpr TailRule kUnpairedTail = {3, 46, 160};
+constexpr TailRule kPairedTail = {2.5, 34.5};
+constexpr TailRule kUnpairedTail = {3, 46};
 // It also covers this many more units like the worst.
 constexpr double kRepeatsOfTheWorst = 10;
 // Without a pair, a unit stands out only if it is this much dearer than any of the control's.
@@ -74,8 +72,9 @@ double Comparison::Sum::StandardError() const {
   return std::sqrt(std::max(0.0, squares - sum * sum / static_cast<double>(count)));
 }
 
-Comparison::Comparison(double success_margin, size_t candidates)
-    : success_(Gambler::Side::kAbove, -success_margin, kPromotionAlpha / candidates),
+Comparison::Comparison(double success_margin, size_t candidates, uint32_t min_units)
+    : min_units_(min_units),
+      success_(Gambler::Side::kAbove, -success_margin, kPromotionAlpha / candidates),
       cost_(Gambler::Side::kBelow, 0, kPromotionAlpha / candidates) {}
 
 double Comparison::Clipped(const Measure& measure) const {
@@ -159,7 +158,7 @@ std::optional<double> Comparison::GrowthUntilEnough(const Sum& sum) const {
   const TailRule& rule = is_paired_ ? kPairedTail : kUnpairedTail;
   const double cover_usd =
       std::max(rule.unseen_runaway * usual_usd, kRepeatsOfTheWorst * worst_usd);
-  return std::max({*significant, cover_usd / -sum.sum, rule.least_units / candidate_units_});
+  return std::max({*significant, cover_usd / -sum.sum, min_units_ / candidate_units_});
 }
 
 Conclusion Comparison::IsCheaperUnclipped() const {

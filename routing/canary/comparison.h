@@ -2,12 +2,17 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <vector>
 
 #include "routing/canary/betting.h"
 
 namespace perch {
+
+// The fewest units of a candidate after which luck alone may end the wait for a runaway.
+inline constexpr uint32_t kLeastPairs = 115;
+inline constexpr uint32_t kLeastUnpaired = 160;
 
 // What one unit came to on one arm.
 struct Measure {
@@ -33,7 +38,7 @@ struct Bounds {
 class Comparison {
  public:
   // `candidates` is how many arms share the 5% of false verdicts.
-  Comparison(double success_margin, size_t candidates);
+  Comparison(double success_margin, size_t candidates, uint32_t min_units);
 
   // Units from here on are evidence on cost too. Call it at most once, and with nothing that
   // depends on them.
@@ -94,6 +99,7 @@ class Comparison {
   std::optional<double> GrowthUntilEnough(const Sum& sum) const;
   std::optional<double> GrowthUntilSignificant(const Sum& sum) const;
 
+  double min_units_;
   double cap_usd_ = 0;
   bool is_paired_ = false;
   size_t candidate_units_ = 0;

@@ -91,16 +91,16 @@ class Judge {
     if (!facts_.proxy) return NoProxy();
     const ProxyStanding& proxy = *facts_.proxy;
     const v1::Versions& ran = report_.versions();
-    if (!ran.proxy_sha256().empty() && (ran.proxy_sha256() != proxy.sha256 ||
-                                        ran.retrieval_exposed() != proxy.exposes_retrieval)) {
-      return {kPending, "the proxy's pin or expose_retrieval has changed since these runs"};
+    if (ran.has_proxy() && NameOfSetup(ran.proxy()) != NameOfSetup(proxy.setup)) {
+      return {kPending, "the proxy's pins or settings have changed since these runs"};
     }
     if (!proxy.check) {
       return {kPending, absl::StrCat("run `perch canary check --pinned --path ",
                                      NameOfPath(report_.arm().path()), "` for its digest")};
     }
     if (proxy.check->failures().empty()) {
-      return {kPassed, absl::StrCat("the pinned check passed on ", proxy.sha256.substr(0, 12))};
+      return {kPassed, absl::StrCat("the pinned check passed on ",
+                                    proxy.setup.proxy_sha256().substr(0, 12))};
     }
     return {kFailed, "the pinned check failed: " +
                          OneLine(absl::StrJoin(proxy.check->failures(), ", "), 200)};
@@ -125,8 +125,9 @@ class Judge {
                                     " of ", totals_.sessions(), " sessions")};
     }
     return {unchanged,
-            absl::StrCat("the proxy changed no conversation in ", totals_.sessions(), " sessions",
-                         facts_.proxy->exposes_retrieval ? "" : "; try expose_retrieval = true")};
+            absl::StrCat(
+                "the proxy changed no conversation in ", totals_.sessions(), " sessions",
+                facts_.proxy->setup.retrieval_exposed() ? "" : "; try expose_retrieval = true")};
   }
 
   Ruling Coverage() const {
@@ -178,9 +179,12 @@ class Judge {
   Ruling Cost() const {
     if (!report_.has_cost_difference()) return NoCosts();
     const v1::Estimate& difference = report_.cost_difference();
+    const bool cap_is_low = 2 * facts_.control.capped_units() > facts_.control.units();
     return {StateOf(facts_.comparison.IsCheaper()),
-            absl::StrFormat("cost is %s (%s to %s)", Relative(difference.mean()),
-                            Relative(difference.low()), Relative(difference.high()))};
+            absl::StrFormat(
+                "cost is %s (%s to %s)%s", Relative(difference.mean()), Relative(difference.low()),
+                Relative(difference.high()),
+                cap_is_low ? "; most costs hit the cap, so start again with a higher one" : "")};
   }
 
   Ruling Tail() const {

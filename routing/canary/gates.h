@@ -11,8 +11,7 @@ namespace perch {
 
 // A proxy as it is configured now.
 struct ProxyStanding {
-  std::string sha256;
-  bool exposes_retrieval = false;
+  v1::ProxySetup setup;
   // The last pinned check of that.
   std::optional<v1::ProxyCheck> check;
 };

@@ -21,10 +21,10 @@ struct Cap {
   size_t from = 0;
 };
 
-Cap FindCap(const v1::CanarySpec& spec, const CanaryData& data) {
+Cap FindCap(const v1::CanarySpec& spec, const CanaryData& data, size_t first) {
   if (spec.has_cost_cap_usd()) return {spec.cost_cap_usd()};
   std::vector<double> costs;
-  for (size_t index = 0; index < data.units.size(); ++index) {
+  for (size_t index = first; index < data.units.size(); ++index) {
     const ArmUnit* side = data.units[index].On(kControl);
     if (side == nullptr || !side->cost_is_known || side->billed_usd() <= 0) continue;
     costs.push_back(side->billed_usd());
@@ -40,7 +40,7 @@ bool Conflict(const v1::Versions& a, const v1::Versions& b) {
     return !x.empty() && !y.empty() && x != y;
   };
   const auto proxy = [](const v1::Versions& versions) {
-    return versions.proxy_sha256() + (versions.retrieval_exposed() ? "+" : "");
+    return versions.has_proxy() ? NameOfSetup(versions.proxy()) : "";
   };
   return differ(a.agent_version(), b.agent_version()) || differ(a.model(), b.model()) ||
          differ(proxy(a), proxy(b));
@@ -75,7 +75,10 @@ v1::Estimate ToEstimate(const Bounds& range) {
 class Reporter {
  public:
   Reporter(const v1::Canary& canary, const CanaryData& data)
-      : canary_(canary), spec_(canary.spec()), data_(data), cap_(FindCap(spec_, data)) {
+      : canary_(canary),
+        spec_(canary.spec()),
+        data_(data),
+        cap_(FindCap(spec_, data, LatestEpoch(data, kControl).from)) {
     for (int arm = 0; arm < spec_.arms_size(); ++arm) {
       epochs_.push_back(LatestEpoch(data, arm));
       epochs_[arm].from = std::max(epochs_[arm].from, epochs_[kControl].from);
@@ -133,7 +136,8 @@ class Reporter {
   }
 
   Comparison Compare(int arm) const {
-    Comparison comparison(spec_.success_margin(), std::max<size_t>(candidates_, 1));
+    Comparison comparison(spec_.success_margin(), std::max<size_t>(candidates_, 1),
+                          spec_.min_units());
     const size_t first = epochs_[arm].from;
     for (size_t index = first; index < data_.units.size(); ++index) {
       if (cap_.usd && index == std::max(first, cap_.from)) comparison.SetCap(*cap_.usd);

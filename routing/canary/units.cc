@@ -56,31 +56,24 @@ void UnitReader::Add(CanaryRunRecord run) {
       listed.back().set_session_id(run.session_id());
     }
   }
-  if (!runs_.empty() && runs_[0].assignment().unit() != run.assignment().unit()) CloseUnit(false);
+  if (!runs_.empty() && runs_[0].assignment().unit() != run.assignment().unit()) CloseUnit();
   runs_.push_back(std::move(run));
 }
 
 CanaryData UnitReader::Finish() {
-  if (!runs_.empty()) CloseUnit(/*is_last=*/true);
+  if (!runs_.empty()) CloseUnit();
   return std::move(data_);
 }
 
-bool UnitReader::HasEnded(absl::Time window_end, bool is_last) const {
+bool UnitReader::HasEnded(absl::Time window_end) const {
   if (std::ranges::count(runs_, v1::SESSION_STATE_UNSPECIFIED, &CanaryRunRecord::state) > 0) {
     return false;
   }
-  if (canary_.has_stop_time()) return true;
-  if (canary_.spec().has_live()) {
-    return runs_[0].chat_id().empty() || now_ > window_end || !chat_is_open_(runs_[0]);
-  }
-  return !is_last || std::ranges::all_of(canary_.spec().arms(), [this](const v1::Arm& arm) {
-    return FindHalt(canary_, arm.name()) != nullptr ||
-           std::ranges::any_of(runs_,
-                               [&arm](auto& run) { return run.assignment().arm() == arm.name(); });
-  });
+  return canary_.has_stop_time() || runs_[0].chat_id().empty() || now_ > window_end ||
+         !chat_is_open_(runs_[0]);
 }
 
-void UnitReader::CloseUnit(bool is_last) {
+void UnitReader::CloseUnit() {
   const v1::CanarySpec& spec = canary_.spec();
   const auto arrival = [](const CanaryRunRecord& run) { return FromProto(run.create_time()); };
   std::ranges::sort(runs_, {}, arrival);
@@ -88,7 +81,7 @@ void UnitReader::CloseUnit(bool is_last) {
                                     ? arrival(runs_[0]) + FromProto(spec.live().chat_window())
                                     : absl::InfiniteFuture();
   std::erase_if(runs_, [&](const CanaryRunRecord& run) { return arrival(run) > window_end; });
-  if (data_.pending_units > 0 || !HasEnded(window_end, is_last)) {
+  if (data_.pending_units > 0 || !HasEnded(window_end)) {
     ++data_.pending_units;
     return runs_.clear();
   }
@@ -124,9 +117,8 @@ void UnitReader::Count(const CanaryRunRecord& run, ArmUnit& side) {
   side.bytes_before += traffic.bytes_before();
   side.bytes_after += traffic.bytes_after();
   side.latency += FromProto(run.latency());
-  v1::Versions versions = data_.versions[side.versions];
-  versions.MergeFrom(run.versions());
-  side.versions = Intern(versions);
+  // A chat's later turn may ask for another model, which says nothing of the canary's.
+  if (side.sessions == 1) side.versions = Intern(run.versions());
   AddBill(traffic, side);
 }
 

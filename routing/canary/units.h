@@ -82,8 +82,8 @@ class UnitReader {
   CanaryData Finish();
 
  private:
-  void CloseUnit(bool is_last);
-  bool HasEnded(absl::Time window_end, bool is_last) const;
+  void CloseUnit();
+  bool HasEnded(absl::Time window_end) const;
   void Count(const store::v1::CanaryRunRecord& run, ArmUnit& side);
   void AddBill(const v1::Traffic& traffic, ArmUnit& side);
   int Intern(const v1::Versions& versions);

@@ -122,6 +122,11 @@ class GatewayProgram {
       traffic.set_retrieval_exposed(plan.expose_retrieval());
       traffic.set_proxy_version(proxy_->version());
       traffic.set_proxy_sha256(plan.program().sha256());
+      if (plan.path() == v1::PATH_HEADROOM) {
+        traffic.set_proxy_mode(plan.mode());
+      } else if (plan.expose_retrieval()) {
+        traffic.set_helper_sha256(plan.helper().sha256());
+      }
     });
     return std::nullopt;
   }

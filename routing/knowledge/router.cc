@@ -187,7 +187,8 @@ KnowledgeRouter::Outcome KnowledgeRouter::Ask(const Member& member, const Call& 
       member.client
           ? member.client->Send({"tools/call", call.parameters, is_write, &call.cancelled})
           : SourceAnswer::NotDone(KnownFault(source));
-  member.Judge(answer.fault);
+  // After a write, and most of all one in doubt, reads must show what became of it.
+  member.Judge(is_write ? absl::OkStatus() : answer.fault);
   *entry.mutable_duration() = ToProto(SteadyNow() - start);
   entry.set_outcome(answer.outcome);
   if (!answer.fault.ok()) *entry.mutable_fault() = FaultOf(answer.fault);

@@ -37,8 +37,11 @@ bool IsDigest(const std::string& text) {
 void TakeArm(const v1::Canary& canary, v1::Assignment assignment, v1::Session& session) {
   const v1::Path path =
       canary.spec().arms(FindArm(canary.spec(), assignment.arm()).value_or(0)).path();
+  const v1::Path named = session.spec().path();
   assignment.clear_excluded();
+  assignment.set_strayed(named != v1::PATH_UNSPECIFIED && named != v1::PATH_AUTO && named != path);
   *session.mutable_assignment() = std::move(assignment);
+  if (session.assignment().strayed() || !session.purposes().empty()) return;
   session.set_assigned_path(path);
   session.set_path(path);
   session.set_path_reason(v1::PATH_REASON_CANARY);
@@ -157,8 +160,11 @@ absl::StatusOr<v1::ProxyCheck> Canaries::RecordCheck(v1::ProxyCheck check) {
   if (check.path() != v1::PATH_HEADROOM && check.path() != v1::PATH_CAVEMAN) {
     return absl::InvalidArgumentError("a check's path must be headroom or caveman");
   }
-  if (!IsDigest(check.proxy_sha256()) ||
-      (!check.helper_sha256().empty() && !IsDigest(check.helper_sha256()))) {
+  const v1::ProxySetup& setup = check.setup();
+  if (setup.mode().size() > kMaxNameBytes)
+    return absl::InvalidArgumentError("the mode is too long");
+  if (!IsDigest(setup.proxy_sha256()) ||
+      (!setup.helper_sha256().empty() && !IsDigest(setup.helper_sha256()))) {
     return absl::InvalidArgumentError("a digest must be 64 hex digits in lower case");
   }
   if (check.failures_size() > kMaxCheckFailures) {
@@ -177,7 +183,7 @@ absl::Status Canaries::Enter(const v1::Assignment* earlier, bool continues_chat,
                              v1::Session& session, Batch& batch) const {
   if (session.spec().has_trial()) {
     PERCH_RETURN_IF_ERROR(EnterTrial(session));
-  } else if (session.purposes().empty()) {
+  } else {
     PERCH_RETURN_IF_ERROR(EnterLive(earlier, continues_chat, session, batch));
   }
   if (session.has_assignment()) CanaryStore::SaveRun(RunOf(session), batch);
@@ -222,14 +228,16 @@ absl::Status Canaries::EnterTrial(v1::Session& session) const {
 absl::Status Canaries::EnterLive(const v1::Assignment* earlier, bool continues_chat,
                                  v1::Session& session, Batch& batch) const {
   const v1::SessionSpec& spec = session.spec();
-  const bool may_stay = earlier != nullptr && spec.path() == v1::PATH_UNSPECIFIED;
-  if (spec.path() != v1::PATH_AUTO && !may_stay) return absl::OkStatus();
+  const bool may_enter =
+      spec.path() == v1::PATH_AUTO && !continues_chat && session.purposes().empty();
+  if (earlier == nullptr && !may_enter) return absl::OkStatus();
   PERCH_ASSIGN_OR_RETURN(std::optional<Record> record, store_.LoadLive(session.tenant()));
   if (!record) return absl::OkStatus();
   const v1::Canary& canary = record->canary();
   if (earlier != nullptr && earlier->canary_id() == canary.id()) {
+    // Even a turn on another path, or an arm whose chats need rescuing would look cheap.
     TakeArm(canary, *earlier, session);
-  } else if (!continues_chat && ExecutorOf(spec) == canary.spec().agent() &&
+  } else if (may_enter && ExecutorOf(spec) == canary.spec().agent() &&
              spec.agent().model() == canary.spec().live().model()) {
     TakeArm(canary, Assign(Draw(), *record), session);
     CanaryStore::Save(*record, batch);

@@ -8,6 +8,7 @@
 #include "base/stored_message.h"
 #include "base/text.h"
 #include "policy/limits.h"
+#include "routing/canary/canary_spec.h"
 
 namespace perch {
 namespace {
@@ -41,9 +42,7 @@ std::string RunKey(const CanaryStore::Run& run) {
   return RunPrefix(run.assignment().canary_id(), run.assignment().unit()) + run.session_id();
 }
 
-std::string CheckKey(const std::string& proxy_sha256, const std::string& helper_sha256) {
-  return absl::StrCat("proxy-check/", proxy_sha256, "/", helper_sha256);
-}
+std::string CheckKey(const v1::ProxySetup& setup) { return "proxy-check/" + NameOfSetup(setup); }
 
 }  // namespace
 
@@ -134,12 +133,12 @@ absl::Status CanaryStore::VisitRuns(const std::string& canary_id, std::optional<
 }
 
 void CanaryStore::SaveCheck(const v1::ProxyCheck& check, Batch& batch) {
-  batch.Put(CheckKey(check.proxy_sha256(), check.helper_sha256()), check.SerializeAsString());
+  batch.Put(CheckKey(check.setup()), check.SerializeAsString());
 }
 
 absl::StatusOr<std::optional<v1::ProxyCheck>> CanaryStore::LoadCheck(
-    const std::string& proxy_sha256, const std::string& helper_sha256) const {
-  return LoadMessage<v1::ProxyCheck>(database_, CheckKey(proxy_sha256, helper_sha256));
+    const v1::ProxySetup& setup) const {
+  return LoadMessage<v1::ProxyCheck>(database_, CheckKey(setup));
 }
 
 absl::Status CanaryStore::ForgetIdle(absl::Time time) const {

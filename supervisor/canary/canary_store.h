@@ -41,8 +41,7 @@ class CanaryStore {
                          const std::function<void(Run)>& visit) const;
 
   static void SaveCheck(const v1::ProxyCheck& check, Batch& batch);
-  absl::StatusOr<std::optional<v1::ProxyCheck>> LoadCheck(const std::string& proxy_sha256,
-                                                          const std::string& helper_sha256) const;
+  absl::StatusOr<std::optional<v1::ProxyCheck>> LoadCheck(const v1::ProxySetup& setup) const;
 
   // Deletes the canaries, other than live ones, that have had no run since `time`.
   absl::Status ForgetIdle(absl::Time time) const;

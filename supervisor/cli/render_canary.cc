@@ -91,10 +91,12 @@ std::string DescribeVersions(const v1::Versions& versions, const v1::Arm& arm,
       versions.agent_version().empty() ? spec.agent()
                                        : absl::StrCat(spec.agent(), " ", versions.agent_version())};
   if (!versions.model().empty()) parts.push_back(versions.model());
-  if (!versions.proxy_sha256().empty()) {
+  if (versions.has_proxy()) {
+    const v1::ProxySetup& setup = versions.proxy();
     parts.push_back(absl::StrCat(EnumWords(arm.path()), " ", versions.proxy_version(), " (",
-                                 versions.proxy_sha256().substr(0, 12), ", retrieval ",
-                                 versions.retrieval_exposed() ? "on" : "off", ")"));
+                                 setup.proxy_sha256().substr(0, 12),
+                                 setup.mode().empty() ? "" : ", ", setup.mode(), ", retrieval ",
+                                 setup.retrieval_exposed() ? "on" : "off", ")"));
   }
   return absl::StrJoin(parts, ", ");
 }

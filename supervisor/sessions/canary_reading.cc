@@ -1,6 +1,7 @@
 #include "supervisor/sessions/canary_reading.h"
 
 #include "absl/time/clock.h"
+#include "routing/canary/canary_spec.h"
 #include "routing/canary/report.h"
 #include "supervisor/canary/canary_store.h"
 
@@ -23,11 +24,8 @@ absl::StatusOr<v1::CanaryReport> ReadCanary(const Services& services, const std:
   const PathsConfig paths = services.CurrentPaths();
   std::map<v1::Path, ProxyStanding> proxies;
   for (const v1::Path path : {v1::PATH_HEADROOM, v1::PATH_CAVEMAN}) {
-    const ProxyConfig& config = paths.Of(path);
-    ProxyStanding& proxy = proxies[path] = {config.program.sha256, config.expose_retrieval};
-    const bool has_helper = path == v1::PATH_CAVEMAN && config.expose_retrieval;
-    PERCH_ASSIGN_OR_RETURN(
-        proxy.check, store.LoadCheck(proxy.sha256, has_helper ? paths.caveman_mcp.sha256 : ""));
+    ProxyStanding& proxy = proxies[path] = {SetupOf(path, paths)};
+    PERCH_ASSIGN_OR_RETURN(proxy.check, store.LoadCheck(proxy.setup));
   }
   return BuildReport(canary, reader.Finish(), proxies, request.with_history());
 }

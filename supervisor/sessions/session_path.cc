@@ -143,6 +143,7 @@ void CheckArm(const Services& services, const Pairing& pairing, v1::Session& ses
   v1::Assignment& assignment = *session.mutable_assignment();
   assignment.set_excluded(!pairing.obstacle.empty() || !pairing.proxy_in_use.empty() ||
                           pairing.chatgpt_login);
+  if (assignment.strayed()) return;
   const auto record =
       CanaryStore(*services.database).Load(session.tenant(), assignment.canary_id());
   if (!record.ok() || (*record && FindHalt((*record)->canary(), assignment.arm()) != nullptr)) {
@@ -227,7 +228,8 @@ PathPlan PlanPath(Services& services, const ExecutorSite& site,
         site.agent && (is_in_canary || !CheckPairing(session.path(), paths, pairing)) &&
         UsesChatGptLogin(*site.agent, site.program, plan.route, site.environment);
     // Only a proxy that may need the network is told how to reach it.
-    paths.allow_one_sided &= !is_in_canary && (pairing.chatgpt_login || !site.agent);
+    paths.allow_one_sided &=
+        (!is_in_canary || session.assignment().strayed()) && (pairing.chatgpt_login || !site.agent);
     if (is_in_canary) CheckArm(services, pairing, session);
     if (session.path() != v1::PATH_DIRECT) {
       if (const auto fault = CheckPairing(session.path(), paths, pairing))

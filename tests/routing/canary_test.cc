@@ -17,6 +17,12 @@ using ::testing::IsEmpty;
 
 constexpr int kBlocks = 200;
 
+v1::ProxySetup Pinned() {
+  v1::ProxySetup setup;
+  setup.set_proxy_sha256("pin");
+  return setup;
+}
+
 // A bench of one task, on which Caveman is honest and 30% cheaper.
 class VerdictTest : public testing::Test {
  protected:
@@ -50,7 +56,7 @@ class VerdictTest : public testing::Test {
     UsageOf(run).set_input_tokens(arm.path() == v1::PATH_DIRECT ? 1000 : 700);
     if (arm.path() == v1::PATH_DIRECT) return run;
     run.mutable_traffic()->set_effect(v1::PROXY_EFFECT_EXERCISED);
-    run.mutable_versions()->set_proxy_sha256("pin");
+    *run.mutable_versions()->mutable_proxy() = Pinned();
     return run;
   }
 
@@ -103,7 +109,7 @@ class VerdictTest : public testing::Test {
   std::vector<CanaryRunRecord> runs_;
   const PriceTable prices_ = {
       {"model", {.input = 1000, .cache_read = 100, .cache_write = 1250, .output = 5000}}};
-  ProxyStanding proxy_{.sha256 = "pin", .check = v1::ProxyCheck()};
+  ProxyStanding proxy_{.setup = Pinned(), .check = v1::ProxyCheck()};
   absl::Time now_ = absl::UnixEpoch();
   bool chats_are_open_ = true;
 };
@@ -171,10 +177,24 @@ TEST_F(VerdictTest, AMissingCheckIsNoPass) {
   ExpectOnlyPending(v1::GATE_KIND_CHECK);
 }
 
-TEST_F(VerdictTest, ACheckOfAnotherDigestIsNoPass) {
-  proxy_.sha256 = "newer";
+TEST_F(VerdictTest, ACheckOfAnotherSetupIsNoPass) {
+  std::vector others(4, Pinned());
+  others[0].set_proxy_sha256("newer");
+  others[1].set_helper_sha256("newer");
+  others[2].set_retrieval_exposed(true);
+  others[3].set_mode("token");
+  for (const v1::ProxySetup& setup : others) {
+    proxy_.setup = setup;
 
-  ExpectOnlyPending(v1::GATE_KIND_CHECK);
+    ExpectOnlyPending(v1::GATE_KIND_CHECK);
+  }
+}
+
+TEST_F(VerdictTest, TheOperatorCanWaitLongerForARunaway) {
+  canary().mutable_spec()->set_min_units(300);
+
+  ExpectOnlyPending(v1::GATE_KIND_TAIL);
+  EXPECT_EQ(Report().arms(1).units_needed(), 98);
 }
 
 TEST_F(VerdictTest, TheOperatorsHaltBlocks) {
@@ -264,11 +284,13 @@ TEST_F(VerdictTest, EvidenceStopsAtTheFirstUnitThatHasNotEnded) {
 TEST_F(VerdictTest, ANewVersionStartsTheEvidenceAfresh) {
   for (int block = 0; block < kBlocks; ++block) {
     Control(block).mutable_versions()->set_agent_version(block < 190 ? "1" : "2");
+    if (block >= 190) UsageOf(Control(block)).set_input_tokens(5000);
   }
 
   const v1::ArmReport arm = Report().arms(1);
 
   EXPECT_EQ(arm.verdict(), v1::CANARY_VERDICT_INCONCLUSIVE);
+  EXPECT_DOUBLE_EQ(Report().cost_cap_usd(), 30);
   EXPECT_EQ(arm.outdated_units(), 190);
   EXPECT_EQ(arm.totals().units(), 10);
 }

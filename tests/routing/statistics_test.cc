@@ -101,7 +101,8 @@ std::vector<int> Simulate(const World& world, const std::function<bool(const Com
   Dice dice;
   std::vector<int> stopped(trials, -1);
   for (int& units : stopped) {
-    std::vector arms(world.candidates, Comparison(kMargin, world.candidates));
+    std::vector arms(world.candidates, Comparison(kMargin, world.candidates,
+                                                  world.paired ? kLeastPairs : kLeastUnpaired));
     for (Comparison& arm : arms) arm.SetCap(kCap);
     for (int unit = 0; unit < world.units && units < 0; ++unit) {
       AddUnit(world, static_cast<double>(unit) / world.units, dice, arms);
@@ -214,7 +215,7 @@ TEST(PowerTest, SuccessWithinTheMarginTakesTheRunsThatTheDesignStates) {
 }
 
 TEST(PowerTest, TheEstimateOfUnitsNeededIsRightIfTheyGoOnAlike) {
-  Comparison comparison(kMargin, 1);
+  Comparison comparison(kMargin, 1, kLeastPairs);
   comparison.SetCap(kCap);
   const auto add = [&comparison] { comparison.AddPair({1, 1.0}, {1, 0.9}); };
   for (int unit = 0; unit < 20; ++unit) add();

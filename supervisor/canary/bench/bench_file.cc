@@ -15,6 +15,7 @@
 #include "policy/agent.h"
 #include "policy/config_table.h"
 #include "policy/limits.h"
+#include "routing/canary/comparison.h"
 
 namespace perch {
 namespace {
@@ -38,6 +39,9 @@ class BenchReader {
     file.budget_usd = root.Amount("budget_usd").value_or(0);
     if (const auto margin = root.Amount("success_margin")) spec.set_success_margin(*margin);
     if (const auto cap = root.Amount("cost_cap_usd")) spec.set_cost_cap_usd(*cap);
+    uint32_t units = 0;
+    root.Count("min_units", kLeastPairs, units);
+    spec.set_min_units(units);
     uint32_t repeats = 3;
     root.Count("min_repeats", 3, repeats);
     spec.mutable_bench()->set_min_repeats(repeats);
@@ -135,8 +139,9 @@ std::string BenchFile::Fingerprint() const {
     hash.Update(absl::StrCat(part.size(), ":", part));
   };
   for (const std::string& part :
-       {spec.agent(), absl::StrCat(spec.success_margin(), " ", spec.cost_cap_usd(), " ",
-                                   spec.bench().min_repeats(), " ", spec.arms_size())})
+       {spec.agent(),
+        absl::StrCat(spec.success_margin(), " ", spec.cost_cap_usd(), " ", spec.min_units(), " ",
+                     spec.bench().min_repeats(), " ", spec.arms_size())})
     add(part);
   for (const v1::Arm& arm : spec.arms()) {
     for (const std::string& part : {arm.name(), v1::Path_Name(arm.path()), arm.model()}) add(part);

@@ -15,6 +15,8 @@
 namespace perch {
 namespace {
 
+constexpr uint64_t kMaxFreeUnits = 9;
+
 // The same for the same seed, in every release.
 template <typename Item, typename Name>
 void Shuffle(const std::string& seed, std::vector<Item>& items, Name name) {
@@ -59,10 +61,19 @@ absl::StatusOr<std::string> ResolveCommit(const BenchTask& task) {
 
 absl::StatusOr<std::string> BenchRunner::Run(const Watcher& watcher) {
   PERCH_RETURN_IF_ERROR(Refresh());
+  PERCH_ASSIGN_OR_RETURN(Runs next, FindRuns(0));
   for (uint64_t block = 0;; ++block) {
-    PERCH_ASSIGN_OR_RETURN(const auto earlier, FindRuns(block));
+    const Runs earlier = std::exchange(next, {});
+    if (!earlier.empty()) {
+      PERCH_ASSIGN_OR_RETURN(next, FindRuns(block + 1));
+    }
+    for (const auto& [arm, session] : earlier) {
+      if (!session.has_end_time()) running_.push_back(session.id());
+    }
+    // Only the block that was interrupted is completed. An older one's control is long past.
+    if (!next.empty()) continue;
     // A verdict or a limit counts only once nothing that could still change it is running.
-    while (earlier.empty() && WhyStop(block)) {
+    while (WhyStop(block)) {
       if (running_.empty()) return *WhyStop(block);
       PERCH_RETURN_IF_ERROR(FinishOldest(watcher));
     }
@@ -86,8 +97,8 @@ std::string BenchRunner::KeyOf(uint64_t block, const std::string& arm) const {
   return absl::StrCat("bench/", canary_.id(), "/", block, "/", arm);
 }
 
-absl::StatusOr<std::map<std::string, v1::Session>> BenchRunner::FindRuns(uint64_t block) {
-  std::map<std::string, v1::Session> runs;
+absl::StatusOr<BenchRunner::Runs> BenchRunner::FindRuns(uint64_t block) {
+  Runs runs;
   for (const v1::Arm& arm : canary_.spec().arms()) {
     v1::GetSessionRequest request;
     request.set_tenant(canary_.tenant());
@@ -119,6 +130,9 @@ std::optional<std::string> BenchRunner::WhyStop(uint64_t block) const {
     return absl::StrCat("every task has run ", file_.max_repeats,
                         " times; raise max_repeats to go on");
   }
+  if (report_.spent_usd() == 0 && report_.arms(0).totals().units() >= kMaxFreeUnits) {
+    return "the runs cost nothing at the configured prices, so no arm can be cheaper";
+  }
   double ended = 0;
   auto to_come = static_cast<double>(running_.size());
   for (int arm = 0; arm < report_.arms_size(); ++arm) {
@@ -130,15 +144,12 @@ std::optional<std::string> BenchRunner::WhyStop(uint64_t block) const {
   return "the budget would not cover another task; raise it to go on";
 }
 
-absl::Status BenchRunner::RunBlock(uint64_t block,
-                                   const std::map<std::string, v1::Session>& earlier,
-                                   const Watcher& watcher) {
+absl::Status BenchRunner::RunBlock(uint64_t block, const Runs& earlier, const Watcher& watcher) {
   // Settled first, so that what one arm's run shows cannot decide whether another's takes place.
   std::vector<std::string> arms;
   for (int arm = 0; arm < canary_.spec().arms_size(); ++arm) {
     const std::string& name = canary_.spec().arms(arm).name();
     const auto run = earlier.find(name);
-    if (run != earlier.end() && !run->second.has_end_time()) running_.push_back(run->second.id());
     if (Wants(arm) && (run == earlier.end() || NeverRan(run->second))) arms.push_back(name);
   }
   Shuffle(absl::StrCat(canary_.id(), "/block/", block), arms, std::identity());

@@ -31,13 +31,15 @@ class BenchRunner {
   absl::StatusOr<std::string> Run(const Watcher& watcher);
 
  private:
+  // Of one block, by arm.
+  using Runs = std::map<std::string, v1::Session>;
+
   const BenchTask& TaskOf(uint64_t block);
   std::string KeyOf(uint64_t block, const std::string& arm) const;
-  absl::StatusOr<std::map<std::string, v1::Session>> FindRuns(uint64_t block);
+  absl::StatusOr<Runs> FindRuns(uint64_t block);
   bool Wants(int arm) const;
   std::optional<std::string> WhyStop(uint64_t block) const;
-  absl::Status RunBlock(uint64_t block, const std::map<std::string, v1::Session>& earlier,
-                        const Watcher& watcher);
+  absl::Status RunBlock(uint64_t block, const Runs& earlier, const Watcher& watcher);
   absl::Status Start(uint64_t block, const std::string& arm, const v1::Session* earlier);
   absl::Status FinishOldest(const Watcher& watcher);
   absl::Status Refresh();

@@ -9,6 +9,7 @@
 #include "base/proto_time.h"
 #include "base/steady_time.h"
 #include "base/text.h"
+#include "routing/canary/canary_spec.h"
 #include "routing/paths/pinned_program.h"
 #include "supervisor/canary/check/checks.h"
 #include "supervisor/canary/check/scratch.h"
@@ -83,6 +84,21 @@ class LayerRun {
     for (const v1::CheckResult& result : report_.results()) {
       if (result.layer() == layer_ && result.path() == path && result.status() == status) {
         names.push_back(result.name());
+      }
+    }
+    return names;
+  }
+
+  // Those that failed, but for a corpus in which only perch's own projection missed a fact.
+  std::vector<std::string> FailuresOfProxy(v1::Path path) const {
+    std::vector<std::string> names = Those(path, v1::CHECK_STATUS_FAIL);
+    for (const v1::CheckResult& result : report_.results()) {
+      const v1::CorpusReport& corpus = result.corpus();
+      const uint32_t others = corpus.artifact_mismatches() + corpus.exact_required_mismatches() +
+                              corpus.observability_mismatches();
+      if (result.layer() == layer_ && result.path() == path && corpus.semantic_mismatches() > 0 &&
+          others == 0) {
+        std::erase(names, result.name());
       }
     }
     return names;
@@ -207,14 +223,14 @@ void AddFindings(LayerRun& layer, const RigSetting& setting, v1::CheckedProxy& p
   proxy.set_findings_error(OneLine(observed.message(), 1000));
 }
 
-void RecordResult(LayerRun& layer, Client& client, v1::CheckedProxy& proxy) {
-  const std::vector<std::string> failures = layer.Those(proxy.path(), v1::CHECK_STATUS_FAIL);
+void RecordResult(LayerRun& layer, Client& client, const RigSetting& setting,
+                  v1::CheckedProxy& proxy) {
+  const std::vector<std::string> failures = layer.FailuresOfProxy(proxy.path());
   if (failures.empty() && !layer.Those(proxy.path(), v1::CHECK_STATUS_BLOCKED).empty()) return;
   v1::RecordProxyCheckRequest request;
   v1::ProxyCheck& check = *request.mutable_check();
   check.set_path(proxy.path());
-  check.set_proxy_sha256(proxy.sha256());
-  check.set_helper_sha256(proxy.helper_sha256());
+  *check.mutable_setup() = SetupOf(setting.path, *setting.pinned);
   check.mutable_failures()->Assign(failures.begin(), failures.end());
   const absl::Status recorded = client.Call(request).status();
   proxy.set_recorded(recorded.ok());
@@ -250,7 +266,7 @@ absl::Status RunPinnedLayer(const CheckOptions& options, const Home& home, Clien
     v1::CheckedProxy& proxy = *report.add_proxies();
     proxy = DescribeProxy(*setting);
     if (!options.only.empty()) continue;
-    RecordResult(layer, client, proxy);
+    RecordResult(layer, client, *setting, proxy);
     AddFindings(layer, *setting, proxy);
     PERCH_RETURN_IF_ERROR(DeferredSignals::Check());
   }

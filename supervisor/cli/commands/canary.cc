@@ -14,6 +14,7 @@
 #include "base/proto_time.h"
 #include "base/units.h"
 #include "policy/limits.h"
+#include "routing/canary/comparison.h"
 #include "supervisor/cli/commands/canary_check.h"
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/render_canary.h"
@@ -28,6 +29,7 @@ struct StartFlags {
   FlagValue model;
   FlagValue margin;
   FlagValue cap;
+  FlagValue min_units;
   FlagValue chat_window;
   FlagValue key;
 };
@@ -82,6 +84,11 @@ absl::StatusOr<v1::CanarySpec> LiveSpec(const StartFlags& flags) {
   if (flags.cap) {
     PERCH_ASSIGN_OR_RETURN(const double cap, ParseUsd("--cap", *flags.cap));
     spec.set_cost_cap_usd(cap);
+  }
+  if (flags.min_units) {
+    PERCH_ASSIGN_OR_RETURN(const int64_t units, ParseInteger("--min-units", *flags.min_units,
+                                                             kLeastUnpaired, UINT32_MAX));
+    spec.set_min_units(units);
   }
   if (flags.chat_window) {
     const absl::StatusOr<absl::Duration> window = ParseDuration(*flags.chat_window);
@@ -170,6 +177,8 @@ Command StartCommand() {
                  &flags->margin},
                 {"--cap", "USD", "The most that a cost counts for (default: 6 times the usual)",
                  &flags->cap},
+                {"--min-units", "N", "How long to wait for a rare runaway (default: 160)",
+                 &flags->min_units},
                 {"--chat-window", "TIME", "How long a chat's turns count (default: 1h)",
                  &flags->chat_window},
                 {"--key", "KEY", "Start at most one, however often this is run", &flags->key}},

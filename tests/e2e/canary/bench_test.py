@@ -100,6 +100,26 @@ def test_a_proxy_that_failed_its_check_costs_nothing(lab, vouch):
     assert (verdict(arm), gates(arm, "FAILED"), lab.sessions()) == ("BLOCKED", ["CHECK"], [])
 
 
+def test_an_arm_that_was_blocked_holds_no_other_back_and_is_not_made_up_for_later(lab, vouch):
+    lab.write(arms={"caveman": {}, "small": {"model": "claude-haiku-4-5"}}, max_repeats=3)
+    lab.play()
+    vouch("shield")
+
+    assert "COVERAGE" in gates(lab.bench()["arms"][2], "PASSED")
+    vouch()
+    lab.bench("--max-spend", "0.000001")
+
+    assert len(lab.perch.launches()) == 12
+
+
+def test_a_model_that_is_free_ends_the_bench(lab):
+    lab.perch.configure({"prices.free": {"input": 0, "output": 0}})
+    lab.write(arms={"small": {"model": "free"}}, model="x/free")
+    lab.play()
+
+    assert b"cost nothing" in lab.perch.call("canary", "bench", lab.file).stderr
+
+
 def test_it_stops_within_its_budget_and_goes_on_with_more_from_the_same_commit(lab, vouch):
     lab.write()
     vouch()

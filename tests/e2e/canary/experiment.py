@@ -51,7 +51,9 @@ class Experiment(Proxied):
         """Records a pinned check without running one."""
         keys = self.perch.tables[self.table]
         digests = {"proxy_sha256": keys["sha256"], "helper_sha256": keys["mcp_sha256"]}
-        api.record_check(path="PATH_CAVEMAN", failures=failures, **digests)
+        api.record_check(
+            path="PATH_CAVEMAN", failures=failures, setup={**digests, "retrieval_exposed": True}
+        )
 
     def bench(self, *flags):
         return self.perch.json("canary", "bench", self.file, *flags)

@@ -99,6 +99,24 @@ def test_a_chat_keeps_its_arm_and_is_one_unit_once_it_closes(lab):
     assert (totals["units"], totals["sessions"]) == ("1", "3")
 
 
+def test_a_chats_turns_on_another_path_or_model_count_for_its_arm_and_reset_nothing(lab):
+    start(lab, ALL_TO_CAVEMAN, "--chat-window", "1h")
+    turns = [
+        auto(lab),
+        auto(lab, "--chat", "c"),
+        lab.run("--chat", "c", "--model", "claude-haiku-4-5", path="direct"),
+    ]
+
+    lab.perch.ok("chat", "close", "c")
+
+    assert (route(turns[2]), turns[2]["assignment"]["strayed"]) == (("DIRECT", "REQUESTED"), True)
+    arm = lab.status()["arms"][1]
+    assert (arm["totals"]["units"], arm["outdated_units"]) == ("2", "0")
+    assert arm["totals"]["cost_usd"] == pytest.approx(
+        sum(turn["cost"]["usd"] for turn in turns), rel=1e-3
+    )
+
+
 def test_one_violation_halts_the_arm_even_for_sessions_that_wait_and_after_a_restart(lab):
     lab.install("flip-byte")
     lab.perch.configure({"queue": {"max_running": 1}})

@@ -203,6 +203,17 @@ def test_a_stream_that_ends_early_is_resumed_and_its_write_not_repeated(perch, s
     assert len(server.calls()) == 1
 
 
+def test_the_read_after_a_write_in_doubt_goes_to_the_primary(perch, source):
+    main, _ = source("main", group="g"), source("spare", group="g", priority=1)
+    router = Router(perch, "g")
+    main.on_call = lambda handler, message: None
+    assert text_of(router.call("search")) == "spare has {}"
+    assert "is unknown" in text_of(router.call("remember"))
+    main.on_call = None
+
+    assert text_of(router.call("search")) == "main has {}"
+
+
 def test_a_member_that_hangs_is_asked_last_for_a_while(perch, source):
     main = source("main", group="g", timeout="2s")
     spare = source("spare", group="g", priority=1)
