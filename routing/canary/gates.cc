@@ -84,7 +84,8 @@ class Judge {
     }
     if (totals_.sessions() == 0) return {kPending, "no session has ended"};
     return {kPassed, absl::StrCat(totals_.fallbacks(), " of ", totals_.sessions(),
-                                  " sessions fell back to Direct")};
+                                  " sessions ran another path, and never ",
+                                  spec_.max_proxy_failures(), " failed in a row")};
   }
 
   Ruling Check() const {
@@ -102,7 +103,9 @@ class Judge {
       return {kPassed, absl::StrCat("the pinned check passed on ",
                                     proxy.setup.proxy_sha256().substr(0, 12))};
     }
-    return {kFailed, "the pinned check failed: " +
+    return {kFailed, std::string(proxy.check->corpus_sha256().empty()
+                                     ? "the pinned check failed: "
+                                     : "the pinned check with your own --corpus failed: ") +
                          OneLine(absl::StrJoin(proxy.check->failures(), ", "), 200)};
   }
 
@@ -120,6 +123,7 @@ class Judge {
       return {unchanged, "it is the same as the control, so any difference is noise"};
     }
     if (!facts_.proxy) return NoProxy();
+    if (totals_.sessions() == 0) return {kPending, "no session has ended"};
     if (totals_.exercised() > 0) {
       return {kPassed, absl::StrCat("the proxy changed the conversation in ", totals_.exercised(),
                                     " of ", totals_.sessions(), " sessions")};
@@ -159,11 +163,19 @@ class Judge {
   Ruling Success() const {
     if (!report_.has_success_difference()) return {kPending, "no unit has ended on both arms"};
     const v1::Estimate& difference = report_.success_difference();
-    return {
-        StateOf(facts_.comparison.SucceedsWithinMargin()),
-        absl::StrFormat("success is %+.1f points (%+.1f to %+.1f), and may be at most %.3g lower",
-                        100 * difference.mean(), 100 * difference.low(), 100 * difference.high(),
-                        100 * spec_.success_margin())};
+    const Conclusion conclusion = facts_.comparison.SucceedsWithinMargin();
+    // Otherwise an arm that solves nothing, and so spends little, would be within the margin.
+    const v1::ArmTotals& control = facts_.control;
+    if (conclusion != Conclusion::kNo &&
+        control.succeeded() <= 2 * spec_.success_margin() * control.sessions()) {
+      return {kPending,
+              absl::StrCat("the control succeeded in ", control.succeeded(), " of ",
+                           control.sessions(), " sessions, too few to lose by the margin")};
+    }
+    return {StateOf(conclusion),
+            absl::StrFormat("success is %+.1f points (%+.1f to %+.1f), and must stay above -%.3g",
+                            100 * difference.mean(), 100 * difference.low(),
+                            100 * difference.high(), 100 * spec_.success_margin())};
   }
 
   // As a share of the control's cost, if that has any.
@@ -203,11 +215,12 @@ class Judge {
   Ruling ColdCache() const {
     if (!spec_.has_bench()) return {kNotApplicable, "live traffic shares its cache in any case"};
     if (!report_.has_cost_difference()) return NoCosts();
-    return {StateOf(facts_.comparison.IsCheaperCold()),
-            absl::StrFormat(
-                "cost is %s with cold caches; it inherited %d cached tokens, and the control %d",
-                Relative(facts_.comparison.ColdDifferenceUsd()), totals_.inherited_cache_tokens(),
-                facts_.control.inherited_cache_tokens())};
+    return {
+        StateOf(facts_.comparison.IsCheaperCold()),
+        absl::StrFormat("cost is %s with cold caches; its first calls read %d tokens that other "
+                        "runs had cached, and the control's %d",
+                        Relative(facts_.comparison.ColdDifferenceUsd()),
+                        totals_.inherited_cache_tokens(), facts_.control.inherited_cache_tokens())};
   }
 
   const GateFacts& facts_;

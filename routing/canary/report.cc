@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/proto_time.h"
 #include "routing/canary/canary_spec.h"
 
 namespace perch {
@@ -91,6 +92,9 @@ class Reporter {
     v1::CanaryReport report;
     *report.mutable_canary() = canary_;
     report.set_spent_usd(data_.spent_usd);
+    report.set_held_usd(data_.held_usd);
+    report.set_awaited_session_id(data_.awaited_session_id);
+    if (data_.awaited_until) *report.mutable_awaited_until() = ToProto(*data_.awaited_until);
     if (cap_.usd) report.set_cost_cap_usd(*cap_.usd);
     report.set_pending_units(data_.pending_units);
     report.set_excluded_sessions(data_.excluded_sessions);

@@ -15,7 +15,9 @@ constexpr size_t kMaxViolations = 20;
 
 bool WasStoppedBeforeAnyCall(const CanaryRunRecord& run) {
   const v1::Traffic& traffic = run.traffic();
-  return (run.exit_reason() == v1::EXIT_REASON_NO_AUTHENTICATION && traffic.requests() == 0) ||
+  const bool was_refused = run.exit_reason() == v1::EXIT_REASON_NO_AUTHENTICATION ||
+                           run.exit_reason() == v1::EXIT_REASON_RATE_LIMITED;
+  return (was_refused && traffic.requests() == 0) ||
          (run.exit_reason() == v1::EXIT_REASON_SPEND_LIMIT && traffic.calls() == 0);
 }
 
@@ -47,7 +49,12 @@ UnitReader::UnitReader(const v1::Canary& canary, const PriceTable& prices, absl:
 void UnitReader::Add(CanaryRunRecord run) {
   const absl::StatusOr<int> arm = FindArm(canary_.spec(), run.assignment().arm());
   if (!arm.ok()) return;
-  if (!WasStoppedBeforeAnyCall(run)) data_.spent_usd += run.charged_usd();
+  ArmUnit bill{.cost_is_known = run.metered()};
+  AddBill(run.traffic(), bill);
+  data_.spent_usd += bill.billed_usd();
+  if (!bill.cost_is_known && !WasStoppedBeforeAnyCall(run)) {
+    data_.held_usd += std::max(0.0, run.charged_usd() - bill.billed_usd());
+  }
   if (const std::optional<v1::GateKind> gate = ViolatedGate(run)) {
     std::vector<v1::ArmViolation>& listed = data_.violations[*arm];
     if (listed.size() < kMaxViolations ||
@@ -65,12 +72,20 @@ CanaryData UnitReader::Finish() {
   return std::move(data_);
 }
 
-bool UnitReader::HasEnded(absl::Time window_end) const {
-  if (std::ranges::count(runs_, v1::SESSION_STATE_UNSPECIFIED, &CanaryRunRecord::state) > 0) {
+bool UnitReader::IsAwaited(absl::Time window_end) {
+  const auto running =
+      std::ranges::find(runs_, v1::SESSION_STATE_UNSPECIFIED, &CanaryRunRecord::state);
+  if (running != runs_.end()) {
+    data_.awaited_session_id = running->session_id();
+    return true;
+  }
+  if (canary_.has_stop_time() || runs_[0].chat_id().empty() || now_ > window_end ||
+      !chat_is_open_(runs_[0])) {
     return false;
   }
-  return canary_.has_stop_time() || runs_[0].chat_id().empty() || now_ > window_end ||
-         !chat_is_open_(runs_[0]);
+  data_.awaited_session_id = runs_.back().session_id();
+  data_.awaited_until = window_end;
+  return true;
 }
 
 void UnitReader::CloseUnit() {
@@ -81,7 +96,7 @@ void UnitReader::CloseUnit() {
                                     ? arrival(runs_[0]) + FromProto(spec.live().chat_window())
                                     : absl::InfiniteFuture();
   std::erase_if(runs_, [&](const CanaryRunRecord& run) { return arrival(run) > window_end; });
-  if (data_.pending_units > 0 || !HasEnded(window_end)) {
+  if (data_.pending_units > 0 || IsAwaited(window_end)) {
     ++data_.pending_units;
     return runs_.clear();
   }

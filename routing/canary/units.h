@@ -64,6 +64,9 @@ struct CanaryData {
   // One that was billed and has no price, if there is any.
   std::string unpriced_model;
   double spent_usd = 0;
+  double held_usd = 0;
+  std::string awaited_session_id;
+  std::optional<absl::Time> awaited_until;
   uint64_t pending_units = 0;
   uint64_t excluded_sessions = 0;
 };
@@ -83,7 +86,8 @@ class UnitReader {
 
  private:
   void CloseUnit();
-  bool HasEnded(absl::Time window_end) const;
+  // Whether it has not ended. Notes what it waits for.
+  bool IsAwaited(absl::Time window_end);
   void Count(const store::v1::CanaryRunRecord& run, ArmUnit& side);
   void AddBill(const v1::Traffic& traffic, ArmUnit& side);
   int Intern(const v1::Versions& versions);

@@ -121,7 +121,7 @@ absl::StatusOr<v1::Canary> Canaries::SetWeights(const std::string& tenant,
   for (const auto& [name, weight] : request.weights()) {
     PERCH_ASSIGN_OR_RETURN(const int index, FindArm(canary.spec(), name));
     v1::Arm& arm = *canary.mutable_spec()->mutable_arms(index);
-    if (weight > arm.weight() && FindHalt(canary, arm.name()) != nullptr) {
+    if (weight > 0 && FindHalt(canary, arm.name()) != nullptr) {
       return absl::FailedPreconditionError(
           absl::StrCat(arm.name(), " is halted; only a new canary can try it again"));
     }
@@ -149,6 +149,10 @@ absl::StatusOr<v1::Canary> Canaries::HaltArm(const std::string& tenant,
 absl::StatusOr<v1::Canary> Canaries::Stop(const std::string& tenant, const std::string& id) {
   PERCH_ASSIGN_OR_RETURN(Record record, store_.Find(tenant, id));
   if (record.canary().has_stop_time()) return record.canary();
+  if (id.empty() && record.canary().spec().has_bench()) {
+    return absl::FailedPreconditionError(
+        "no canary is live; to stop a bench for good, give its id");
+  }
   *record.mutable_canary()->mutable_stop_time() = ToProto(absl::Now());
   Batch batch;
   CanaryStore::Retire(record.canary(), batch);
@@ -163,8 +167,11 @@ absl::StatusOr<v1::ProxyCheck> Canaries::RecordCheck(v1::ProxyCheck check) {
   const v1::ProxySetup& setup = check.setup();
   if (setup.mode().size() > kMaxNameBytes)
     return absl::InvalidArgumentError("the mode is too long");
-  if (!IsDigest(setup.proxy_sha256()) ||
-      (!setup.helper_sha256().empty() && !IsDigest(setup.helper_sha256()))) {
+  const auto is_optional_digest = [](const std::string& text) {
+    return text.empty() || IsDigest(text);
+  };
+  if (!IsDigest(setup.proxy_sha256()) || !is_optional_digest(setup.helper_sha256()) ||
+      !is_optional_digest(check.corpus_sha256())) {
     return absl::InvalidArgumentError("a digest must be 64 hex digits in lower case");
   }
   if (check.failures_size() > kMaxCheckFailures) {

@@ -42,7 +42,9 @@ std::string RunKey(const CanaryStore::Run& run) {
   return RunPrefix(run.assignment().canary_id(), run.assignment().unit()) + run.session_id();
 }
 
-std::string CheckKey(const v1::ProxySetup& setup) { return "proxy-check/" + NameOfSetup(setup); }
+std::string CheckPrefix(const v1::ProxySetup& setup) {
+  return absl::StrCat("proxy-check/", NameOfSetup(setup), "/");
+}
 
 }  // namespace
 
@@ -133,12 +135,18 @@ absl::Status CanaryStore::VisitRuns(const std::string& canary_id, std::optional<
 }
 
 void CanaryStore::SaveCheck(const v1::ProxyCheck& check, Batch& batch) {
-  batch.Put(CheckKey(check.setup()), check.SerializeAsString());
+  batch.Put(CheckPrefix(check.setup()) + check.corpus_sha256(), check.SerializeAsString());
 }
 
 absl::StatusOr<std::optional<v1::ProxyCheck>> CanaryStore::LoadCheck(
     const v1::ProxySetup& setup) const {
-  return LoadMessage<v1::ProxyCheck>(database_, CheckKey(setup));
+  std::optional<v1::ProxyCheck> found;
+  PERCH_RETURN_IF_ERROR(
+      ScanMessages<v1::ProxyCheck>(database_, CheckPrefix(setup), "", [&](v1::ProxyCheck check) {
+        found = std::move(check);
+        return found->failures().empty();
+      }));
+  return found;
 }
 
 absl::Status CanaryStore::ForgetIdle(absl::Time time) const {

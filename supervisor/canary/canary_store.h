@@ -41,6 +41,7 @@ class CanaryStore {
                          const std::function<void(Run)>& visit) const;
 
   static void SaveCheck(const v1::ProxyCheck& check, Batch& batch);
+  // One that failed, if any stands.
   absl::StatusOr<std::optional<v1::ProxyCheck>> LoadCheck(const v1::ProxySetup& setup) const;
 
   // Deletes the canaries, other than live ones, that have had no run since `time`.

@@ -87,7 +87,7 @@ std::string Chart(const std::string& caption, const std::vector<ChartPoint>& poi
   const ChartPoint& last = points.back();
   const double room = std::max(last.high - last.low, 1e-3);
   const double top = std::max(last.high, threshold) + room;
-  const double bottom = std::min(last.low, threshold) - room;
+  const double bottom = std::max(-100.0, std::min(last.low, threshold) - room);
   const auto y = [&](double value) {
     return kTop + kHeight * (top - std::clamp(value, bottom, top)) / (top - bottom);
   };
@@ -149,10 +149,7 @@ std::string RenderCanaryPage(const v1::CanaryReport& report) {
     const v1::ArmReport& arm = report.arms(index);
     html += Element("p", arm.summary(), absl::StrCat("verdict ", ClassOf(ColourOf(arm.verdict()))));
     for (const std::string& remark : Remarks(arm, report)) html += Element("p", remark);
-    if (!arm.config_change().empty()) {
-      absl::StrAppend(&html, Element("p", "To promote it, put this into config.toml:"),
-                      Element("pre", arm.config_change()));
-    }
+    if (!arm.config_change().empty()) html += Element("pre", arm.config_change());
     absl::StrAppend(&evidence, Element("h2", "Gates of " + arm.arm().name()),
                     TableOf(GateRows(arm)), Charts(arm, spec.success_margin()));
   }

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "base/proto_time.h"
 #include "base/text.h"
 #include "routing/canary/assignment.h"
@@ -33,12 +34,17 @@ double Each(double sum, const v1::ArmTotals& totals) {
   return totals.units() == 0 ? 0 : sum / static_cast<double>(totals.units());
 }
 
+bool IsUnknown(const v1::ArmTotals& totals) {
+  return totals.unknown_cost_units() > 0 && totals.cost_usd() == 0;
+}
+
 // A mean cost, with its change from the control's unless it is the control's.
 std::string Cost(double (v1::ArmTotals::*cost)() const, const v1::ArmTotals& totals,
                  const v1::ArmTotals& control) {
   if (totals.units() == 0) return kNone;
+  if (IsUnknown(totals)) return "unknown";
   const double usd = Each((totals.*cost)(), totals);
-  const std::string text = absl::StrCat(totals.unknown_cost_units() > 0 ? ">" : "", FormatUsd(usd));
+  std::string text = absl::StrCat(totals.unknown_cost_units() > 0 ? ">" : "", FormatUsd(usd));
   if (&totals == &control) return text;
   return absl::StrCat(text, " (", Change(usd, Each((control.*cost)(), control)), ")");
 }
@@ -53,7 +59,9 @@ std::vector<Table::Cell> Outcomes(const v1::ArmTotals& totals, const v1::ArmTota
       {absl::StrCat(totals.units())},
       {Percent(totals.succeeded(), sessions), fails_more ? Colour::kRed : Colour::kNone},
       {Cost(&v1::ArmTotals::cost_usd, totals, control), is_dearer ? Colour::kRed : Colour::kNone},
-      {totals.has_cost_per_success_usd() ? FormatUsd(totals.cost_per_success_usd()) : kNone},
+      {totals.has_cost_per_success_usd() && !IsUnknown(totals)
+           ? FormatUsd(totals.cost_per_success_usd())
+           : kNone},
       {absl::StrFormat("%.1f", totals.turns() / sessions)},
       {FormatElapsed(FromProto(totals.median_latency()))},
       {Percent(totals.cache_read_share(), 1)}};
@@ -72,12 +80,14 @@ std::vector<Table::Cell> OutcomeHeader(std::initializer_list<const char*> first,
 }
 
 std::string DescribeArms(const v1::Canary& canary) {
-  return absl::StrJoin(
-      canary.spec().arms(), ", ", [&canary](std::string* text, const v1::Arm& arm) {
-        absl::StrAppend(text, arm.name(),
-                        canary.spec().has_live() ? absl::StrCat("=", arm.weight()) : "",
-                        FindHalt(canary, arm.name()) == nullptr ? "" : " (halted)");
-      });
+  double total = 0;
+  for (const v1::Arm& arm : canary.spec().arms()) total += arm.weight();
+  return absl::StrJoin(canary.spec().arms(), ", ", [&](std::string* text, const v1::Arm& arm) {
+    absl::StrAppend(
+        text, arm.name(),
+        canary.spec().has_live() ? absl::StrFormat(" %.3g%%", 100 * arm.weight() / total) : "",
+        FindHalt(canary, arm.name()) == nullptr ? "" : " (halted)");
+  });
 }
 
 std::string Standing(const v1::Canary& canary) {
@@ -124,13 +134,25 @@ std::string RenderCanary(const v1::Canary& canary) {
                  1000);
 }
 
+std::string DescribeSpend(const v1::CanaryReport& report) {
+  if (report.held_usd() == 0) return FormatUsd(report.spent_usd());
+  return absl::StrCat(FormatUsd(report.spent_usd()), " (and ", FormatUsd(report.held_usd()),
+                      " held for runs of unknown cost)");
+}
+
 std::string Headline(const v1::CanaryReport& report) {
-  std::string text = absl::StrCat("Spent ", FormatUsd(report.spent_usd()), ".");
+  std::string text = absl::StrCat("Spent ", DescribeSpend(report), ".");
   if (report.has_cost_cap_usd())
     absl::StrAppend(&text, " The intervals cap a cost at ", FormatUsd(report.cost_cap_usd()), ".");
   if (report.pending_units() > 0) {
-    absl::StrAppend(&text, " ", Counted(report.pending_units(), "unit"),
-                    " will count once all before have ended.");
+    absl::StrAppend(
+        &text, " ", Counted(report.pending_units(), "unit"), " cannot count until ",
+        report.has_awaited_until()
+            ? absl::StrCat("the chat of session ", report.awaited_session_id(), " closes, or ",
+                           absl::FormatTime("%Y-%m-%d %H:%M UTC", FromProto(report.awaited_until()),
+                                            absl::UTCTimeZone()))
+            : absl::StrCat("session ", report.awaited_session_id(), " ends"),
+        ".");
   }
   if (report.excluded_sessions() > 0) {
     absl::StrAppend(&text, " Left out, as no arm could have measured them: ",
@@ -144,8 +166,10 @@ Rows ArmRows(const v1::CanaryReport& report) {
   for (const v1::ArmReport& arm : report.arms()) {
     const bool is_control = &arm == &report.arms(0);
     rows.push_back({{arm.arm().name()},
-                    is_control ? Table::Cell{"control"}
-                               : Table::Cell{EnumWords(arm.verdict()), ColourOf(arm.verdict())}});
+                    is_control
+                        ? Table::Cell{"control"}
+                        : Table::Cell{absl::StrReplaceAll(EnumWords(arm.verdict()), {{" ", "_"}}),
+                                      ColourOf(arm.verdict())}});
     Append(Outcomes(arm.totals(), report.arms(0).totals()), rows.back());
   }
   return rows;
@@ -162,7 +186,8 @@ Rows CostRows(const v1::CanaryReport& report) {
     rows.push_back({{arm.arm().name()}});
     for (const double usd :
          {cost.input_usd(), cost.cache_read_usd(), cost.cache_write_usd(), cost.output_usd()}) {
-      rows.back().push_back({FormatUsd(Each(usd, totals))});
+      rows.back().push_back(
+          {IsUnknown(totals) || totals.units() == 0 ? kNone : FormatUsd(Each(usd, totals))});
     }
     Append({{Cost(&v1::ArmTotals::cost_at_4_to_1_usd, totals, control)},
             {Cost(&v1::ArmTotals::cost_at_1_to_1_usd, totals, control)},
@@ -213,7 +238,7 @@ std::vector<std::string> Remarks(const v1::ArmReport& arm, const v1::CanaryRepor
         arm.has_cost_difference() ? "If it goes on like this, a verdict takes about "
                                   : "A verdict takes at least about ",
         Counted(arm.units_needed(), unit), " of it",
-        spec.has_bench()
+        spec.has_bench() && usd > 0
             ? absl::StrCat(", or ", FormatUsd(usd * arm.units_needed()), " with the control's")
             : "",
         "."));
@@ -228,6 +253,16 @@ std::vector<std::string> Remarks(const v1::ArmReport& arm, const v1::CanaryRepor
   if (arm.outdated_units() > 0) {
     remarks.push_back(absl::StrCat("It leaves out ", Counted(arm.outdated_units(), "earlier unit"),
                                    " with other versions."));
+  }
+  if (!arm.config_change().empty()) {
+    if (arm.arm().path() != v1::PATH_DIRECT) {
+      remarks.emplace_back(
+          "A default path is for every agent and model; `--path` on these sessions alone is "
+          "narrower.");
+    }
+    remarks.emplace_back(
+        "To promote it, set this in config.toml, in the table that is there if there is one, and "
+        "run `perch stop`:");
   }
   if (!arm.violations().empty()) {
     remarks.push_back(absl::StrCat("`perch show ", arm.violations(0).session_id(),
@@ -255,9 +290,7 @@ std::string RenderCanaryReport(const v1::CanaryReport& report, Style style) {
                     style.Paint(ColourOf(arm.verdict()), OneLine(arm.summary(), 1000)), "\n");
     for (const std::string& remark : Remarks(arm, report))
       absl::StrAppend(&text, OneLine(remark, 1000), "\n");
-    if (arm.config_change().empty()) continue;
-    absl::StrAppend(&text, "To promote it, put this into config.toml and run `perch stop`:\n",
-                    StripControlCodes(arm.config_change()));
+    text += StripControlCodes(arm.config_change());
   }
   return text;
 }

@@ -14,6 +14,7 @@ namespace perch {
 using Rows = std::vector<std::vector<Table::Cell>>;
 
 // What the text and the page both show.
+std::string DescribeSpend(const v1::CanaryReport& report);
 std::string Headline(const v1::CanaryReport& report);
 Rows ArmRows(const v1::CanaryReport& report);
 Rows CostRows(const v1::CanaryReport& report);

@@ -240,6 +240,12 @@ TEST_F(VerdictTest, LostAndFailedSessionsMakeAnArmWorse) {
   ExpectOnlyRed(v1::GATE_KIND_SUCCESS, v1::CANARY_VERDICT_WORSE);
 }
 
+TEST_F(VerdictTest, AnArmThatSolvesNothingIsNotPromotedBesideAControlThatDoesNotEither) {
+  for (CanaryRunRecord& run : runs_) run.set_state(v1::SESSION_STATE_FAILED);
+
+  ExpectOnlyPending(v1::GATE_KIND_SUCCESS);
+}
+
 TEST_F(VerdictTest, FewerTokensInDearerBucketsAreDearer) {
   for (int block = 0; block < kBlocks; ++block) {
     UsageOf(Candidate(block)).set_input_tokens(0);

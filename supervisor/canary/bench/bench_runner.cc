@@ -15,7 +15,8 @@
 namespace perch {
 namespace {
 
-constexpr uint64_t kMaxFreeUnits = 9;
+// How many of the control's units may show that a bench is pointless.
+constexpr uint64_t kPatience = 9;
 
 // The same for the same seed, in every release.
 template <typename Item, typename Name>
@@ -33,6 +34,7 @@ bool NeverRan(const v1::Session& session) {
 // Whether the runs after it would end in the same way.
 bool NeedsOperator(const v1::Session& session) {
   return session.state() == v1::SESSION_STATE_BLOCKED || session.assignment().excluded() ||
+         session.exit_reason() == v1::EXIT_REASON_RATE_LIMITED ||
          (session.exit_reason() == v1::EXIT_REASON_SPEND_LIMIT && session.traffic().calls() == 0);
 }
 
@@ -120,7 +122,8 @@ bool BenchRunner::Wants(int arm) const {
 }
 
 std::optional<std::string> BenchRunner::WhyStop(uint64_t block) const {
-  if (report_.canary().has_stop_time()) return "the bench was stopped";
+  if (report_.canary().has_stop_time())
+    return "the bench was stopped; a new --key starts it afresh";
   if (std::ranges::none_of(report_.arms(), IsOpen)) {
     return std::ranges::any_of(report_.arms(), LacksBills)
                ? "the provider reports no cost that perch can price"
@@ -130,7 +133,16 @@ std::optional<std::string> BenchRunner::WhyStop(uint64_t block) const {
     return absl::StrCat("every task has run ", file_.max_repeats,
                         " times; raise max_repeats to go on");
   }
-  if (report_.spent_usd() == 0 && report_.arms(0).totals().units() >= kMaxFreeUnits) {
+  const uint64_t units = report_.arms(0).totals().units();
+  const auto has_solved = [](const v1::ArmReport& arm) { return arm.totals().succeeded() > 0; };
+  if (units >= std::clamp<uint64_t>(file_.tasks.size(), kPatience, 3 * kPatience) &&
+      std::ranges::none_of(report_.arms(), has_solved)) {
+    return absl::StrCat(
+        "no run has succeeded on any arm, so see if the checks can pass: perch ls --association ",
+        canary_.id());
+  }
+  const double spent = report_.spent_usd() + report_.held_usd();
+  if (spent == 0 && units >= kPatience) {
     return "the runs cost nothing at the configured prices, so no arm can be cheaper";
   }
   double ended = 0;
@@ -139,7 +151,6 @@ std::optional<std::string> BenchRunner::WhyStop(uint64_t block) const {
     ended += report_.arms(arm).totals().sessions() + report_.arms(arm).outdated_units();
     to_come += Wants(arm) ? 1 : 0;
   }
-  const double spent = report_.spent_usd();
   if (spent + (ended == 0 ? 0 : to_come * spent / ended) < file_.budget_usd) return std::nullopt;
   return "the budget would not cover another task; raise it to go on";
 }
@@ -159,7 +170,7 @@ absl::Status BenchRunner::RunBlock(uint64_t block, const Runs& earlier, const Wa
       PERCH_RETURN_IF_ERROR(FinishOldest(watcher));
     }
     const auto run = earlier.find(arm);
-    const absl::Status started = Start(block, arm, run == earlier.end() ? nullptr : &run->second);
+    absl::Status started = Start(block, arm, run == earlier.end() ? nullptr : &run->second);
     if (started.ok()) continue;
     PERCH_RETURN_IF_ERROR(Refresh());
     if (!report_.canary().has_stop_time() && FindHalt(report_.canary(), arm) == nullptr)
@@ -192,8 +203,9 @@ absl::Status BenchRunner::Start(uint64_t block, const std::string& arm,
   // Only a runaway may be cut short, since that counts as a failure.
   const double least_usd = report_.has_cost_cap_usd() ? report_.cost_cap_usd() : file_.budget_usd;
   spec.mutable_limits()->set_spend_usd(
-      earlier != nullptr ? earlier->spec().limits().spend_usd()
-                         : std::max(file_.budget_usd - report_.spent_usd(), least_usd));
+      earlier != nullptr
+          ? earlier->spec().limits().spend_usd()
+          : std::max(file_.budget_usd - report_.spent_usd() - report_.held_usd(), least_usd));
   v1::Trial& trial = *spec.mutable_trial();
   trial.set_canary_id(canary_.id());
   trial.set_arm(arm);

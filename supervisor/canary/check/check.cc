@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/proto_time.h"
+#include "base/sha256.h"
 #include "base/steady_time.h"
 #include "base/text.h"
 #include "routing/canary/canary_spec.h"
@@ -97,6 +100,7 @@ class LayerRun {
       const uint32_t others = corpus.artifact_mismatches() + corpus.exact_required_mismatches() +
                               corpus.observability_mismatches();
       if (result.layer() == layer_ && result.path() == path && corpus.semantic_mismatches() > 0 &&
+          std::ranges::all_of(corpus.scenarios(), &v1::ScenarioResult::has_provider_bytes) &&
           others == 0) {
         std::erase(names, result.name());
       }
@@ -223,6 +227,14 @@ void AddFindings(LayerRun& layer, const RigSetting& setting, v1::CheckedProxy& p
   proxy.set_findings_error(OneLine(observed.message(), 1000));
 }
 
+// Empty for the built-in ones alone. Of the outputs only, since facts do not concern a proxy.
+std::string DigestOfOwnScenarios(const std::vector<Scenario>& scenarios) {
+  std::set<std::string> digests;
+  for (const Scenario& scenario : scenarios) digests.insert(Sha256Hex(scenario.output));
+  for (const Scenario& scenario : BuiltInScenarios()) digests.erase(Sha256Hex(scenario.output));
+  return digests.empty() ? "" : Sha256Hex(absl::StrJoin(digests, ""));
+}
+
 void RecordResult(LayerRun& layer, Client& client, const RigSetting& setting,
                   v1::CheckedProxy& proxy) {
   const std::vector<std::string> failures = layer.FailuresOfProxy(proxy.path());
@@ -231,6 +243,7 @@ void RecordResult(LayerRun& layer, Client& client, const RigSetting& setting,
   v1::ProxyCheck& check = *request.mutable_check();
   check.set_path(proxy.path());
   *check.mutable_setup() = SetupOf(setting.path, *setting.pinned);
+  check.set_corpus_sha256(DigestOfOwnScenarios(layer.options().scenarios));
   check.mutable_failures()->Assign(failures.begin(), failures.end());
   const absl::Status recorded = client.Call(request).status();
   proxy.set_recorded(recorded.ok());

@@ -67,9 +67,14 @@ absl::StatusOr<v1::CanarySpec> LiveSpec(const StartFlags& flags) {
   if (weights[0].first != "direct")
     return absl::InvalidArgumentError("--arms needs direct, the control");
   for (const auto& [name, weight] : weights) {
-    PERCH_ASSIGN_OR_RETURN(const int path, ParseEnum("--arms", name, v1::Path_descriptor()));
+    v1::Path path = v1::PATH_AUTO;
+    if (!v1::Path_Parse("PATH_" + absl::AsciiStrToUpper(name), &path) || path == v1::PATH_AUTO ||
+        path == v1::PATH_UNSPECIFIED) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("--arms: ", Quoted(name), " is not direct, headroom or caveman"));
+    }
     v1::Arm& arm = *spec.add_arms();
-    arm.set_path(static_cast<v1::Path>(path));
+    arm.set_path(path);
     arm.set_weight(weight);
   }
   spec.set_agent(flags.agent.value_or(""));
@@ -116,11 +121,10 @@ absl::StatusOr<ExitCode> Start(const StartFlags& flags, Context& context) {
     context.err.Note(
         absl::StrCat("warning: ", arm.arm().name(), " cannot be promoted yet: ", check->detail()));
   }
-  return context.Print(
-      started,
-      absl::StrCat(
-          RenderCanary(started.canary()),
-          "\nSessions with `--path auto` take part; `perch canary status` has the verdict.\n"));
+  return context.Print(started,
+                       absl::StrCat(RenderCanary(started.canary()),
+                                    "\nThat agent's sessions with `--path auto` and that model "
+                                    "take part; `perch canary status` has the verdict.\n"));
 }
 
 template <typename Request>

@@ -1,8 +1,14 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
+#include <filesystem>
 #include <memory>
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "supervisor/canary/bench/bench_runner.h"
 #include "supervisor/cli/commands/canary.h"
@@ -32,6 +38,11 @@ absl::StatusOr<BenchFile> LoadBench(const BenchFlags& flags, Context& context) {
   if (file.budget_usd <= 0) {
     return absl::InvalidArgumentError(
         absl::StrCat("a bench spends money: give --max-spend USD, or budget_usd in ", path));
+  }
+  if (flags.html) {
+    const absl::Status writable = OpenFile(*flags.html, O_WRONLY | O_CREAT).status();
+    if (!writable.ok())
+      return absl::InvalidArgumentError(absl::StrCat("--html: ", writable.message()));
   }
   if (flags.direct_twice) (*file.spec.add_arms() = file.spec.arms(0)).set_name("direct-again");
   if (file.spec.arms_size() < 2) {
@@ -74,14 +85,25 @@ absl::Status CheckProxies(Context& context, const std::string& canary_id) {
   return absl::FailedPreconditionError("the check could not run, so nothing was spent");
 }
 
+void ExplainInterrupt(int signal) {
+  constexpr absl::string_view kNote =
+      "\nperch: runs that have begun go on, and the same command resumes\n";
+  std::ignore = write(STDERR_FILENO, kNote.data(), kNote.size());
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
 absl::StatusOr<ExitCode> Bench(const BenchFlags& flags, Context& context) {
   v1::Environment environment = CallersEnvironment();
   PERCH_ASSIGN_OR_RETURN(const BenchFile file, LoadBench(flags, context));
   auto request = context.NewRequest<v1::StartCanaryRequest>();
   request.set_key(flags.key ? *flags.key : "bench-" + file.Fingerprint());
   *request.mutable_spec() = file.spec;
-  request.mutable_spec()->set_title(
-      absl::StrCat(Counted(file.tasks.size(), "task"), ", ", file.Fingerprint().substr(0, 8)));
+  // The fingerprint makes a --key refuse other tasks.
+  const std::string folder = std::filesystem::path(file.tasks[0].repository).filename();
+  request.mutable_spec()->set_title(absl::StrCat(Counted(file.tasks.size(), "task"), " in ",
+                                                 OneLine(folder, 80), " (",
+                                                 file.Fingerprint().substr(0, 8), ")"));
   PERCH_ASSIGN_OR_RETURN(const auto started, context.client.Call(request));
   const v1::Canary& canary = started.canary();
   context.err.Note(absl::StrCat(started.created() ? "starting " : "going on with ",
@@ -89,6 +111,7 @@ absl::StatusOr<ExitCode> Bench(const BenchFlags& flags, Context& context) {
                                 FormatUsd(file.budget_usd)));
   PERCH_RETURN_IF_ERROR(CheckProxies(context, canary.id()));
 
+  if (std::signal(SIGINT, ExplainInterrupt) == SIG_IGN) std::signal(SIGINT, SIG_IGN);
   BenchRunner runner(file, context.client, canary, std::move(environment));
   PERCH_ASSIGN_OR_RETURN(const std::string why, runner.Run([&](const v1::Session& session,
                                                                const v1::CanaryReport& report) {
@@ -96,8 +119,8 @@ absl::StatusOr<ExitCode> Bench(const BenchFlags& flags, Context& context) {
     context.err.Line(
         absl::StrCat("round ", run.unit() / file.tasks.size() + 1, ", ", OneLine(run.task(), 60),
                      " on ", run.arm(), ": ", RenderState(session, context.err.style()), ", ",
-                     FormatUsd(session.cost().charged_usd()), "; spent ",
-                     FormatUsd(report.spent_usd()), " of ", FormatUsd(file.budget_usd)));
+                     session.cost().has_usd() ? FormatUsd(session.cost().usd()) : "cost unknown",
+                     "; spent ", DescribeSpend(report), " of ", FormatUsd(file.budget_usd)));
   }));
   context.err.Note(why);
   PERCH_ASSIGN_OR_RETURN(const v1::CanaryReport report,

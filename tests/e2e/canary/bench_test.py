@@ -112,6 +112,27 @@ def test_an_arm_that_was_blocked_holds_no_other_back_and_is_not_made_up_for_late
     assert len(lab.perch.launches()) == 12
 
 
+def test_a_check_that_cannot_pass_ends_the_bench_early(lab):
+    lab.write(arms={"small": {"model": "claude-haiku-4-5"}}, check="mkae test")
+    lab.play()
+
+    result = lab.perch.call("canary", "bench", lab.file)
+
+    assert result.returncode == 1 and b"no run has succeeded" in result.stderr
+    assert len(lab.perch.launches()) < 30
+
+
+def test_a_failure_with_the_users_corpus_outlasts_a_pass_without_it(lab, vouch):
+    lab.write()
+    vouch("corpus", corpus_sha256="a" * 64)
+    vouch()
+    assert "your own --corpus" in lab.bench()["arms"][1]["summary"]
+
+    vouch(corpus_sha256="a" * 64)
+
+    assert "CHECK" in gates(lab.status()["arms"][1], "PASSED")
+
+
 def test_a_model_that_is_free_ends_the_bench(lab):
     lab.perch.configure({"prices.free": {"input": 0, "output": 0}})
     lab.write(arms={"small": {"model": "free"}}, model="x/free")

@@ -15,10 +15,10 @@ def lab(perch):
 def vouch(lab):
     """Starts the daemon, and tells it that the proxy passed its check, or which checks it failed."""
 
-    def record(*failures):
+    def record(*failures, **fields):
         lab.perch.ok("status")
         api = Api(lab.perch)
         with api.channel:
-            lab.vouch(api, *failures)
+            lab.vouch(api, *failures, **fields)
 
     return record

@@ -47,12 +47,15 @@ class Experiment(Proxied):
         }
         self.file.write_text(to_toml(tables).removeprefix("[]\n"))
 
-    def vouch(self, api, *failures):
+    def vouch(self, api, *failures, **fields):
         """Records a pinned check without running one."""
         keys = self.perch.tables[self.table]
         digests = {"proxy_sha256": keys["sha256"], "helper_sha256": keys["mcp_sha256"]}
         api.record_check(
-            path="PATH_CAVEMAN", failures=failures, setup={**digests, "retrieval_exposed": True}
+            path="PATH_CAVEMAN",
+            failures=failures,
+            setup={**digests, "retrieval_exposed": True},
+            **fields,
         )
 
     def bench(self, *flags):

@@ -41,7 +41,9 @@ def test_sessions_are_split_at_random_with_a_gateway_each_through_a_ramp_and_a_r
     report = lab.status()
     assert report["canary"]["id"] == canary["id"]
     assert sum(int(arm["totals"]["units"]) for arm in report["arms"]) == 31
-    assert report["spent_usd"] == pytest.approx(sum(session["cost"]["usd"] for session in sessions))
+    assert report["spent_usd"] == pytest.approx(
+        sum(session["cost"]["usd"] for session in sessions), rel=1e-3
+    )
 
 
 def test_only_sessions_that_ask_for_auto_and_could_take_any_arm_are_assigned(lab):
@@ -93,7 +95,9 @@ def test_a_chat_keeps_its_arm_and_is_one_unit_once_it_closes(lab):
 
     assert [session["assignment"] for session in later] == [first["assignment"]] * 2
     assert [session["path"] for session in later] == ["PATH_CAVEMAN"] * 2
-    assert lab.status()["pending_units"] == "1"
+    assert f"the chat of session {later[1]['id']} closes".encode() in lab.perch.ok(
+        "canary", "status"
+    )
     lab.perch.ok("chat", "close", "c")
     totals = lab.status()["arms"][1]["totals"]
     assert (totals["units"], totals["sessions"]) == ("1", "3")
