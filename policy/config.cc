@@ -1,9 +1,12 @@
 #include "policy/config.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/environment.h"
 #include "base/files.h"
@@ -149,6 +152,28 @@ void ReadProjection(ConfigTable& table, const PathsConfig& paths, ProjectionConf
   if (projection.timeout == absl::ZeroDuration()) table.Reject("timeout", "must be above zero");
 }
 
+void ReadHttp(ConfigTable& table, HttpConfig& http) {
+  table.TextList("hosts", http.hosts);
+  std::string listen;
+  table.Text("listen", listen);
+  if (!table.Has("listen")) return;
+  http.may_take_other_port = false;
+  if (absl::EqualsIgnoreCase(listen, "off")) return http.host.clear();
+  const size_t colon = listen.rfind(':');
+  const absl::string_view host = absl::string_view(listen).substr(0, colon);
+  http.host = absl::EqualsIgnoreCase(host, "localhost")
+                  ? "127.0.0.1"
+                  : std::string(absl::StripSuffix(absl::StripPrefix(host, "["), "]"));
+  in6_addr address{};
+  if (colon == std::string::npos || !absl::SimpleAtoi(listen.substr(colon + 1), &http.port) ||
+      http.port < 0 || http.port > 65535 ||
+      inet_pton(absl::StartsWith(host, "[") ? AF_INET6 : AF_INET, http.host.c_str(), &address) !=
+          1) {
+    table.Reject("listen",
+                 "must be an address with a port, such as \"127.0.0.1:7411\", or \"off\"");
+  }
+}
+
 void ReadTenants(ConfigTable& table, Config& config) {
   for (const std::string& name : table.Keys()) {
     if (!IsTenantName(name)) table.Reject(name, kTenantNameRule);
@@ -202,6 +227,10 @@ void ReadRoot(ConfigTable& root, const std::string& path, Config& config) {
   root.Table("store", [&](ConfigTable& table) { ReadStore(table, config.store); });
   root.Table("projection",
              [&](ConfigTable& table) { ReadProjection(table, config.paths, config.projection); });
+  root.Table("http", [&](ConfigTable& table) { ReadHttp(table, config.http); });
+  root.Table("log", [&](ConfigTable& table) {
+    config.logs_json = table.Choice("format", {"text", "json"}) == 1;
+  });
   root.Table("prices", [&](ConfigTable& table) { ReadPrices(table, config.prices); });
   root.Table("chats",
              [&](ConfigTable& table) { table.Duration("idle_timeout", config.chat_idle_timeout); });

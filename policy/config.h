@@ -105,6 +105,16 @@ struct PathsConfig {
   std::string headroom_mode = "cache";
 };
 
+struct HttpConfig {
+  // An address. Empty turns the listener off.
+  std::string host = "127.0.0.1";
+  int port = 7411;
+  // Only while the user has chosen none.
+  bool may_take_other_port = true;
+  // The names that a request may come under, besides addresses and "localhost".
+  std::vector<std::string> hosts;
+};
+
 struct Config {
   Config();
 
@@ -119,6 +129,8 @@ struct Config {
   BudgetConfig budget;
   StoreConfig store;
   ProjectionConfig projection;
+  HttpConfig http;
+  bool logs_json = false;
   PriceTable prices = DefaultPrices();
   absl::Duration chat_idle_timeout = absl::Hours(24);
   // The daemon's own variables that sessions get beside the basic ones.

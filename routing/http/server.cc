@@ -1,5 +1,6 @@
 #include "routing/http/server.h"
 
+#include <arpa/inet.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -9,6 +10,7 @@
 #include <system_error>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/steady_time.h"
 #include "routing/http/socket_owner.h"
@@ -30,18 +32,19 @@ void Drain(int fd) {
   }
 }
 
-void Converse(UniqueFd connection, const HttpHandler& handler) {
+void Converse(UniqueFd connection, const HttpHandler& handler, const ServingRules& rules) {
   HttpStream stream{Socket(std::move(connection))};
   do {
+    stream.socket().set_patience({.limit = rules.peer_timeout});
     absl::StatusOr<HttpHead> request = stream.ReadRequest();
     if (!request.ok()) return;
     handler(stream, *std::move(request));
-    stream.socket().set_patience({});
   } while (stream.reusable());
   if (!stream.received()) Drain(stream.socket().fd());
 }
 
-[[noreturn]] void Accept(const Listener& listener, const HttpHandler& handler) {
+[[noreturn]] void Accept(const Listener& listener, const HttpHandler& handler,
+                         const ServingRules& rules) {
   std::counting_semaphore<kMaxConnections> places(kMaxConnections);
   while (true) {
     sockaddr_in peer{};
@@ -52,11 +55,12 @@ void Converse(UniqueFd connection, const HttpHandler& handler) {
       absl::SleepFor(absl::Milliseconds(10));
       continue;
     }
-    if (IsStrangersSocket(ntohs(peer.sin_port), listener.port)) continue;
+    if (!rules.admits_other_users && IsStrangersSocket(ntohs(peer.sin_port), listener.port))
+      continue;
     places.acquire();
     try {
-      std::thread([&places, &handler, connection = std::move(connection)]() mutable {
-        Converse(std::move(connection), handler);
+      std::thread([&places, &handler, &rules, connection = std::move(connection)]() mutable {
+        Converse(std::move(connection), handler, rules);
         places.release();
       }).detach();
     } catch (const std::system_error&) {
@@ -67,23 +71,30 @@ void Converse(UniqueFd connection, const HttpHandler& handler) {
 
 }  // namespace
 
-absl::StatusOr<Listener> Listener::Open() {
-  Listener listener{UniqueFd(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0))};
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof address;
+absl::StatusOr<Listener> Listener::Open(const std::string& address, int port) {
+  sockaddr_in four{.sin_family = AF_INET, .sin_port = htons(port)};
+  sockaddr_in6 six{.sin6_family = AF_INET6, .sin6_port = htons(port)};
+  const bool is_four = inet_pton(AF_INET, address.c_str(), &four.sin_addr) == 1;
+  PERCH_CHECK(is_four || inet_pton(AF_INET6, address.c_str(), &six.sin6_addr) == 1);
+  auto* generic = is_four ? reinterpret_cast<sockaddr*>(&four) : reinterpret_cast<sockaddr*>(&six);
+  socklen_t size = is_four ? sizeof four : sizeof six;
+  Listener listener{UniqueFd(::socket(generic->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0))};
   const int fd = listener.socket.get();
-  if (fd < 0 || bind(fd, generic, size) != 0 || listen(fd, SOMAXCONN) != 0 ||
+  // So that a restart need not wait for the last connections to be forgotten.
+  const int reuses = port == 0 ? 0 : 1;
+  if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &reuses, sizeof reuses) != 0 ||
+      bind(fd, generic, size) != 0 || listen(fd, SOMAXCONN) != 0 ||
       getsockname(fd, generic, &size) != 0) {
-    return ErrnoError("cannot listen on 127.0.0.1");
+    const int error = errno;
+    return ErrnoError(absl::StrCat("cannot listen on ", address, " port ", port), error);
   }
-  listener.port = ntohs(address.sin_port);
+  listener.port = ntohs(is_four ? four.sin_port : six.sin6_port);
   return listener;
 }
 
-void ServeForEver(Listener listener, HttpHandler handler) {
-  std::thread([listener = std::move(listener), handler = std::move(handler)] {
-    Accept(listener, handler);
+void ServeForEver(Listener listener, HttpHandler handler, ServingRules rules) {
+  std::thread([listener = std::move(listener), handler = std::move(handler), rules] {
+    Accept(listener, handler, rules);
   }).detach();
 }
 

@@ -6,9 +6,10 @@
 
 namespace perch {
 
-// A listening socket on 127.0.0.1, at a port that the kernel chose.
+// A listening socket.
 struct Listener {
-  static absl::StatusOr<Listener> Open();
+  // `address` is one of IPv4 or IPv6. For port 0 the kernel chooses one.
+  static absl::StatusOr<Listener> Open(const std::string& address = "127.0.0.1", int port = 0);
 
   UniqueFd socket;
   int port = 0;
@@ -17,8 +18,14 @@ struct Listener {
 // Answers one request. The connection closes unless it read the body and finished a response.
 using HttpHandler = std::function<void(HttpStream& client, HttpHead request)>;
 
-// Serves in the background until the process exits, with a thread for each connection. Where the
-// kernel tells who connected, only this user and root are served.
-void ServeForEver(Listener listener, HttpHandler handler);
+struct ServingRules {
+  // Otherwise, where the kernel tells who connected, only this user and root are served.
+  bool admits_other_users = false;
+  // The longest that one read or write may wait.
+  absl::Duration peer_timeout = absl::InfiniteDuration();
+};
+
+// Serves in the background until the process exits, with a thread for each connection.
+void ServeForEver(Listener listener, HttpHandler handler, ServingRules rules = {});
 
 }  // namespace perch

@@ -6,3 +6,5 @@ perch_library(perch_pins
 perch_library(perch_proxies
   SOURCES caveman.cc headroom.cc proxy_kind.cc proxy_process.cc
   DEPENDS perch_caveman_helper perch_http perch_pins perch_policy perch_proto perch_wire)
+
+perch_library(perch_pin_check SOURCES pin_check.cc DEPENDS perch_config perch_pins)

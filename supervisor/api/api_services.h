@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "supervisor/dashboard/dashboard.h"
 #include "supervisor/sessions/manager.h"
 #include "supervisor/sessions/services.h"
 
@@ -16,6 +17,7 @@ std::shared_ptr<grpc::Service> MakeSessionService(Services& services, SessionMan
 std::shared_ptr<grpc::Service> MakeArtifactService(Services& services);
 std::shared_ptr<grpc::Service> MakeCanaryService(Services& services, SessionManager& manager);
 // Shutdown sends this process SIGTERM.
-std::shared_ptr<grpc::Service> MakeDaemonService(Services& services, SessionManager& manager);
+std::shared_ptr<grpc::Service> MakeDaemonService(Services& services, SessionManager& manager,
+                                                 Dashboard& dashboard);
 
 }  // namespace perch

@@ -17,6 +17,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "supervisor/api/api_services.h"
+#include "supervisor/api/scrape.h"
 #include "supervisor/telemetry/log.h"
 
 namespace perch {
@@ -121,15 +122,23 @@ absl::Status Serve(const Home& home) {
   services->loop.Post([&] {
     recovered.set_value(listening.get_future().get() ? manager.Recover() : absl::OkStatus());
   });
+  Dashboard dashboard(services->config.http, *services->database,
+                      {.api_address = "unix:" + PathThroughFd(home_fd.get(), kSocketName),
+                       .metrics = [&] { return Scrape(*services, manager); },
+                       .health = [&] { return services->CheckStore(); }});
   const std::vector api = {MakeSessionService(*services, manager), MakeArtifactService(*services),
                            MakeCanaryService(*services, manager),
-                           MakeDaemonService(*services, manager)};
+                           MakeDaemonService(*services, manager, dashboard)};
   const absl::StatusOr<std::unique_ptr<grpc::Server>> server = Listen(home_fd.get(), api);
   listening.set_value(server.ok());
   absl::Status status = recovered.get_future().get();
   PERCH_RETURN_IF_ERROR(WithContext(home.socket(), server.status()));
 
   if (status.ok()) {
+    const v1::HttpStatus http = dashboard.Listen();
+    if (http.url().empty() && !services->config.http.host.empty()) {
+      LogWarning("no dashboard or metrics", {{"cause", http.error()}});
+    }
     LogInfo("serving", {{"version", PERCH_VERSION},
                         {"pid", absl::StrCat(getpid())},
                         {"containment", v1::Containment_Name(services->containment)}});

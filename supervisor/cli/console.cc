@@ -1,12 +1,12 @@
 #include "supervisor/cli/console.h"
 
-#include <google/protobuf/util/json_util.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "absl/strings/str_cat.h"
+#include "base/proto_json.h"
 #include "base/text.h"
 
 namespace perch {
@@ -57,12 +57,7 @@ absl::Status Console::Write(absl::string_view text) {
 }
 
 absl::Status Console::WriteJson(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.preserve_proto_field_names = true;
-  options.always_print_primitive_fields = true;
-  std::string json;
-  const auto printed = google::protobuf::util::MessageToJsonString(message, &json, options);
-  if (!printed.ok()) return absl::InternalError("cannot print JSON: " + printed.ToString());
+  PERCH_ASSIGN_OR_RETURN(const std::string json, ToJson(message));
   return Write(json + "\n");
 }
 

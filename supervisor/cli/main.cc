@@ -43,8 +43,8 @@ absl::StatusOr<ExitCode> Dispatch(const std::vector<std::string>& words,
                       LogsCommand(),   CancelCommand(),  PutCommand(),    CatCommand(),
                       GrepCommand(),   ProjectCommand(), StatCommand(),   RefsCommand(),
                       KeepCommand(),   PurgeCommand(),   ChatCommand(),   StatusCommand(),
-                      DoctorCommand(), PinCommand(),     CanaryCommand(), QueueCommand(),
-                      McpCommand(),    ServeCommand(),   StopCommand()},
+                      DoctorCommand(), PinCommand(),     CanaryCommand(), DashboardCommand(),
+                      QueueCommand(),  McpCommand(),     ServeCommand(),  StopCommand()},
   };
   PERCH_ASSIGN_OR_RETURN(const CommandLine line, ParseCommandLine(root, words));
   if (line.command == nullptr) {

@@ -318,6 +318,8 @@ std::string RenderStatus(const v1::GetStatusResponse& status, absl::Time now, St
       absl::StrCat(FormatUsd(budget.charged_usd()), " charged and ",
                    FormatUsd(budget.reserved_usd()), " reserved on ", budget.day(), ", ",
                    budget.has_limit_usd() ? "limit " + FormatUsd(budget.limit_usd()) : "no limit"));
+  const v1::HttpStatus& http = status.http();
+  table.AddField("dashboard", http.error().empty() ? http.url() : "none: " + http.error());
   table.AddField("containment", EnumWords(status.containment()));
   table.AddField("store", status.store_error().empty() ? "healthy" : status.store_error());
   if (status.has_store()) table.AddField("stored", RenderStoreUse(status.store()));

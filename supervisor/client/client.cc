@@ -289,6 +289,11 @@ absl::StatusOr<v1::GetStatusResponse> Client::Call(const v1::GetStatusRequest& r
   return connection_->Call(&Daemon::GetStatus, request);
 }
 
+absl::StatusOr<v1::CreateDashboardLinkResponse> Client::Call(
+    const v1::CreateDashboardLinkRequest& request) {
+  return connection_->Call(&Daemon::CreateDashboardLink, request);
+}
+
 absl::StatusOr<v1::SetQueueModeResponse> Client::Call(const v1::SetQueueModeRequest& request) {
   return connection_->Call(&Daemon::SetQueueMode, request);
 }

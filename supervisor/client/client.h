@@ -49,6 +49,8 @@ class Client {
   absl::StatusOr<v1::ListChatsResponse> Call(const v1::ListChatsRequest& request);
   absl::StatusOr<v1::CloseChatResponse> Call(const v1::CloseChatRequest& request);
   absl::StatusOr<v1::GetStatusResponse> Call(const v1::GetStatusRequest& request);
+  absl::StatusOr<v1::CreateDashboardLinkResponse> Call(
+      const v1::CreateDashboardLinkRequest& request);
   absl::StatusOr<v1::SetQueueModeResponse> Call(const v1::SetQueueModeRequest& request);
   absl::StatusOr<v1::GetArtifactResponse> Call(const v1::GetArtifactRequest& request);
   absl::StatusOr<v1::ListArtifactsResponse> Call(const v1::ListArtifactsRequest& request);

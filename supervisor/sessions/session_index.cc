@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/proto_time.h"
+#include "executors/agents/outcome.h"
 #include "supervisor/sessions/lifecycle.h"
 
 namespace perch {
@@ -24,10 +25,13 @@ std::string TenantPrefix(absl::string_view facet, const std::string& tenant) {
   return absl::StrCat(FacetPrefix(facet), tenant, kSeparator);
 }
 
+std::string NewestFirst(absl::Time time) {
+  return absl::StrCat(absl::Hex(INT64_MAX - absl::ToUnixMicros(time), absl::kZeroPad16));
+}
+
 std::string EntryKey(absl::string_view facet, const v1::Session& session) {
-  const int64_t age = INT64_MAX - absl::ToUnixMicros(FromProto(session.create_time()));
-  return absl::StrCat(TenantPrefix(facet, session.tenant()), absl::Hex(age, absl::kZeroPad16),
-                      session.id());
+  return absl::StrCat(TenantPrefix(facet, session.tenant()),
+                      NewestFirst(FromProto(session.create_time())), session.id());
 }
 
 // Unfinished sessions are few, so they share a facet and their transitions leave the index alone.
@@ -64,6 +68,10 @@ std::vector<std::string> FacetsOf(const v1::SessionSpec& spec) {
 std::set<std::string> FacetsToScan(const v1::SessionFilter& filter) {
   std::set<std::string> by_state;
   for (const int state : filter.states()) by_state.insert(StateFacet(state));
+  if (by_state.empty()) {
+    for (const int reason : filter.exit_reasons())
+      by_state.insert(StateFacet(StateFor(static_cast<v1::ExitReason>(reason))));
+  }
   if (by_state == std::set<std::string>{kUnfinished}) return by_state;
   const std::vector<std::string> others = FacetsOf(filter);
   const bool only_by_agent = others.size() == 1 && !filter.agent().empty();
@@ -126,6 +134,20 @@ absl::StatusOr<std::vector<std::string>> CandidatePositions(const Database& data
   return positions;
 }
 
+absl::StatusOr<std::vector<std::string>> IdsSince(const Database& database,
+                                                  const std::string& tenant, v1::SessionState state,
+                                                  absl::Time since, size_t count) {
+  const std::string oldest = NewestFirst(since);
+  std::vector<std::string> ids;
+  PERCH_RETURN_IF_ERROR(database.Scan(TenantPrefix(StateFacet(state), tenant), "",
+                                      [&](absl::string_view position, absl::string_view) {
+                                        if (position > oldest) return false;
+                                        ids.push_back(IdAt(position));
+                                        return ids.size() < count;
+                                      }));
+  return ids;
+}
+
 bool IsPosition(absl::string_view text) {
   return text.size() > kTimeDigits &&
          std::ranges::all_of(text.substr(0, kTimeDigits), absl::ascii_isxdigit);
@@ -137,6 +159,8 @@ bool Matches(const v1::SessionFilter& filter, const v1::Session& session) {
   if (!filter.states().empty() && std::ranges::count(filter.states(), session.state()) == 0) {
     return false;
   }
+  const auto& reasons = filter.exit_reasons();
+  if (!reasons.empty() && std::ranges::count(reasons, session.exit_reason()) == 0) return false;
   const std::vector<std::string> facets = FacetsOf(session.spec());
   return std::ranges::all_of(FacetsOf(filter), [&facets](const std::string& wanted) {
     return std::ranges::find(facets, wanted) != facets.end();

@@ -26,6 +26,11 @@ absl::StatusOr<std::vector<std::string>> CandidatePositions(const Database& data
                                                             const v1::SessionFilter& filter,
                                                             const std::string& after, size_t count);
 
+// Of at most `count` sessions in a terminal state that arrived after `since`, newest first.
+absl::StatusOr<std::vector<std::string>> IdsSince(const Database& database,
+                                                  const std::string& tenant, v1::SessionState state,
+                                                  absl::Time since, size_t count);
+
 bool IsPosition(absl::string_view text);
 std::string IdAt(absl::string_view position);
 

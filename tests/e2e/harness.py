@@ -107,6 +107,7 @@ class Perch:
         }
         self.tables = {f"agents.{agent}": {"binary": str(FAKE_AGENT)} for agent in AGENTS}
         self.configure({"limits": {"stop_grace": "200ms"}, "queue": {"backoff": 0}})
+        self.configure({"http": {"listen": "127.0.0.1:0"}})
 
     def configure(self, tables):
         """Merges `tables` into config.toml, for the next daemon."""

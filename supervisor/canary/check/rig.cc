@@ -128,7 +128,9 @@ absl::Status Rig::InstallFakeProxy() {
 
 absl::Status Rig::WriteConfig() const {
   // A cgroup would outlive a keeper that is killed.
-  std::string config = "[limits]\ncgroup = \"off\"\nstop_grace = \"200ms\"\n[queue]\nbackoff = 0\n";
+  std::string config =
+      "[limits]\ncgroup = \"off\"\nstop_grace = \"200ms\"\n[queue]\nbackoff = 0\n"
+      "[http]\nlisten = \"127.0.0.1:0\"\n";
   for (const std::string& agent : AgentNames()) {
     absl::SubstituteAndAppend(&config, "[agents.$0]\nbinary = $1\n", agent,
                               JsonQuote(ProgramPath("perch-fake-agent")));

@@ -24,6 +24,7 @@ Command StatusCommand();
 Command DoctorCommand();
 Command PinCommand();
 Command CanaryCommand();
+Command DashboardCommand();
 Command McpCommand();
 Command QueueCommand();
 Command StopCommand();

@@ -10,9 +10,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "policy/config.h"
+#include "routing/paths/pin_check.h"
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/context.h"
-#include "supervisor/cli/pins.h"
 #include "supervisor/cli/render_artifact.h"
 
 namespace perch {

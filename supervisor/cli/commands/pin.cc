@@ -10,10 +10,10 @@
 #include "base/text.h"
 #include "policy/built_in_pins.h"
 #include "policy/config_edit.h"
+#include "routing/paths/pin_check.h"
 #include "routing/paths/pinned_program.h"
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/context.h"
-#include "supervisor/cli/pins.h"
 #include "supervisor/cli/values.h"
 
 namespace perch {

@@ -1,4 +1,4 @@
-#include "supervisor/cli/pins.h"
+#include "routing/paths/pin_check.h"
 
 #include "absl/strings/str_cat.h"
 #include "policy/config_edit.h"

@@ -1,0 +1,7 @@
+#include "supervisor/api/scrape.h"
+
+namespace perch {
+
+std::string Scrape(Services&, SessionManager&) { return ""; }
+
+}  // namespace perch

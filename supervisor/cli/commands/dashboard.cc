@@ -1,0 +1,58 @@
+#include <memory>
+
+#include "base/process.h"
+#include "supervisor/cli/commands/commands.h"
+#include "supervisor/cli/context.h"
+
+namespace perch {
+namespace {
+
+struct DashboardFlags {
+  bool print_only = false;
+  bool sign_out = false;
+};
+
+absl::Status OpenInBrowser(const std::string& url) {
+  const Environment environment = CurrentEnvironment();
+  std::string browser = ValueOf(environment, "BROWSER");
+  if (browser.empty()) {
+    // Without a desktop it would start a text browser, which cannot show the page.
+    if (!environment.contains("DISPLAY") && !environment.contains("WAYLAND_DISPLAY")) {
+      return absl::NotFoundError("there is no desktop");
+    }
+    browser = "xdg-open";
+  }
+  PERCH_ASSIGN_OR_RETURN(const std::string program,
+                         FindProgram(browser, ValueOf(environment, "PATH"), "/"));
+  return Spawn({{program, url}, environment}, {-1, -1, -1}).status();
+}
+
+absl::StatusOr<ExitCode> OpenDashboard(const DashboardFlags& flags, Context& context) {
+  auto request = context.NewRequest<v1::CreateDashboardLinkRequest>();
+  request.set_sign_out_others(flags.sign_out);
+  PERCH_ASSIGN_OR_RETURN(const auto link, context.client.Call(request));
+  PERCH_ASSIGN_OR_RETURN(const ExitCode code, context.Print(link, link.url() + "\n"));
+  if (flags.print_only || context.json) return code;
+  const absl::Status opened = OpenInBrowser(link.url());
+  context.err.Note(opened.ok()
+                       ? "opening that in your browser"
+                       : "open that in a browser within an hour, and it signs you in once (" +
+                             std::string(opened.message()) + ")");
+  return code;
+}
+
+}  // namespace
+
+Command DashboardCommand() {
+  const auto flags = std::make_shared<DashboardFlags>();
+  return {
+      .name = "dashboard",
+      .summary = "Open the dashboard in a browser, signed in",
+      .flags = {{"--print", "", "Only print the link", &flags->print_only},
+                {"--sign-out", "", "First sign every browser out", &flags->sign_out}},
+      .examples = {"perch dashboard", "perch dashboard --print"},
+      .run = [flags](Context& context) { return OpenDashboard(*flags, context); },
+  };
+}
+
+}  // namespace perch

@@ -1,0 +1,17 @@
+# The page's files, and the chart library, are linked in, so the daemon needs none of them on disk.
+find_file(CHART_JS chart.js/chart.min.js PATHS /usr/share/javascript REQUIRED)
+file(GLOB assets CONFIGURE_DEPENDS assets/*.css assets/*.html assets/*.js assets/*.svg)
+list(APPEND assets ${CHART_JS})
+foreach(path ${assets})
+  get_filename_component(name ${path} NAME)
+  string(MAKE_C_IDENTIFIER ${name} symbol)
+  string(APPEND embedded "PERCH_ASSET(${symbol}, \"${name}\", \"${path}\")\n")
+endforeach()
+file(CONFIGURE OUTPUT assets.inc CONTENT "${embedded}")
+set_source_files_properties(assets.cc PROPERTIES OBJECT_DEPENDS "${assets}")
+
+perch_library(perch_dashboard_access SOURCES access.cc DEPENDS perch_database perch_hash perch_proto)
+
+perch_library(perch_dashboard SOURCES api_bridge.cc assets.cc dashboard.cc
+  DEPENDS perch_dashboard_access perch_grpc perch_http perch_policy perch_wire)
+target_include_directories(perch_dashboard SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
