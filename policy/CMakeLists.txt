@@ -4,3 +4,4 @@ perch_library(perch_config
   SOURCES config.cc config_edit.cc config_table.cc default_prices.cc knowledge_choice.cc
           knowledge_config.cc path_choice.cc prices.cc
   DEPENDS perch_policy perch_proto tomlplusplus::tomlplusplus)
+add_subdirectory(style)

@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "policy/built_in_pins.h"
 #include "policy/config_table.h"
+#include "policy/style/levels.h"
 #include "policy/tenant.h"
 
 namespace perch {
@@ -174,6 +175,32 @@ void ReadHttp(ConfigTable& table, HttpConfig& http) {
   }
 }
 
+void ReadStyle(ConfigTable& table, const std::string& path, StyleConfig& style) {
+  bool enabled = false;
+  table.Flag("enabled", enabled);
+  if (table.Has("enabled")) style.enabled = enabled;
+  std::string name;
+  table.Text("default", name);
+  if (table.Has("default")) {
+    const absl::StatusOr<v1::StyleLevel> level = ParseLevel(name);
+    style.default_level = level.value_or(v1::STYLE_LEVEL_UNSPECIFIED);
+    if (!level.ok()) table.Reject("default", absl::StrCat("is wrong: ", level.status().message()));
+  }
+  style.lean = table.Choice("variant", {"standard", "lean"}) == 1;
+  table.Flag("auto_clarity", style.auto_clarity);
+  table.Flag("shrink_tools", style.shrink_tools);
+  table.Flag("sanitize_responses", style.sanitize_responses);
+  table.TextList("search_tools", style.search_tools);
+  const auto resolve = [&](const char* key, std::string& directory) {
+    if (directory.empty()) table.Reject(key, "must not have an empty path");
+    directory = ResolveProgram(directory + "/", path);
+  };
+  table.Text("checkout", style.checkout);
+  if (table.Has("checkout")) resolve("checkout", style.checkout);
+  table.TextList("trusted_projects", style.trusted_projects);
+  for (std::string& project : style.trusted_projects) resolve("trusted_projects", project);
+}
+
 void ReadTenants(ConfigTable& table, Config& config) {
   for (const std::string& name : table.Keys()) {
     if (!IsTenantName(name)) table.Reject(name, kTenantNameRule);
@@ -227,6 +254,7 @@ void ReadRoot(ConfigTable& root, const std::string& path, Config& config) {
   root.Table("store", [&](ConfigTable& table) { ReadStore(table, config.store); });
   root.Table("projection",
              [&](ConfigTable& table) { ReadProjection(table, config.paths, config.projection); });
+  root.Table("style", [&](ConfigTable& table) { ReadStyle(table, path, config.style); });
   root.Table("http", [&](ConfigTable& table) { ReadHttp(table, config.http); });
   root.Table("log", [&](ConfigTable& table) {
     config.logs_json = table.Choice("format", {"text", "json"}) == 1;

@@ -13,6 +13,7 @@
 #include "policy/agent.h"
 #include "policy/knowledge_config.h"
 #include "policy/prices.h"
+#include "policy/style/style_config.h"
 
 namespace perch {
 
@@ -129,6 +130,7 @@ struct Config {
   BudgetConfig budget;
   StoreConfig store;
   ProjectionConfig projection;
+  StyleConfig style;
   HttpConfig http;
   bool logs_json = false;
   PriceTable prices = DefaultPrices();

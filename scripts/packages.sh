@@ -24,6 +24,7 @@ BUILD_PACKAGES=(
   libgrpc++-dev grpc-proto protobuf-compiler protobuf-compiler-grpc libprotobuf-dev libabsl-dev
   "$(boost_package)" libssl-dev librocksdb-dev libspdlog-dev libcli11-dev libtomlplusplus-dev
   nlohmann-json3-dev libsimdjson-dev libzstd-dev zlib1g-dev libre2-dev prometheus-cpp-dev libjs-chart.js
+  libcmark-dev libyaml-cpp-dev
 )
 TEST_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev iproute2 openssl zstd

@@ -16,6 +16,7 @@
 #include "perch/v1/canary_service.grpc.pb.h"
 #include "perch/v1/daemon_service.grpc.pb.h"
 #include "perch/v1/session_service.grpc.pb.h"
+#include "perch/v1/style_service.grpc.pb.h"
 #include "supervisor/client/daemon_process.h"
 
 namespace perch {
@@ -25,6 +26,7 @@ using Artifacts = v1::ArtifactService::Stub;
 using Experiments = v1::CanaryService::Stub;
 using Daemon = v1::DaemonService::Stub;
 using Sessions = v1::SessionService::Stub;
+using Styles = v1::StyleService::Stub;
 
 // The trailing metadata with which the daemon marks an error as its own.
 constexpr char kDaemonErrorKey[] = "perch-error";
@@ -347,6 +349,28 @@ absl::StatusOr<v1::StopCanaryResponse> Client::Call(const v1::StopCanaryRequest&
 absl::StatusOr<v1::RecordProxyCheckResponse> Client::Call(
     const v1::RecordProxyCheckRequest& request) {
   return connection_->Call(&Experiments::RecordProxyCheck, request);
+}
+
+absl::StatusOr<v1::GetStyleCatalogueResponse> Client::Call(
+    const v1::GetStyleCatalogueRequest& request) {
+  return connection_->Call(&Styles::GetStyleCatalogue, request);
+}
+
+absl::StatusOr<v1::PreviewStyleResponse> Client::Call(const v1::PreviewStyleRequest& request) {
+  return connection_->Call(&Styles::PreviewStyle, request);
+}
+
+absl::StatusOr<v1::GetChatStyleResponse> Client::Call(const v1::GetChatStyleRequest& request) {
+  return connection_->Call(&Styles::GetChatStyle, request);
+}
+
+absl::StatusOr<v1::ChangeChatStyleResponse> Client::Call(
+    const v1::ChangeChatStyleRequest& request) {
+  return connection_->Call(&Styles::ChangeChatStyle, request);
+}
+
+absl::StatusOr<v1::ListChatStylesResponse> Client::Call(const v1::ListChatStylesRequest& request) {
+  return connection_->Call(&Styles::ListChatStyles, request);
 }
 
 absl::StatusOr<v1::PutArtifactResponse> Client::Put(v1::PutArtifactRequest header,

@@ -10,6 +10,7 @@
 #include "perch/v1/canary_service.pb.h"
 #include "perch/v1/daemon_service.pb.h"
 #include "perch/v1/session_service.pb.h"
+#include "perch/v1/style_service.pb.h"
 #include "policy/home.h"
 
 namespace perch {
@@ -64,6 +65,11 @@ class Client {
   absl::StatusOr<v1::HaltArmResponse> Call(const v1::HaltArmRequest& request);
   absl::StatusOr<v1::StopCanaryResponse> Call(const v1::StopCanaryRequest& request);
   absl::StatusOr<v1::RecordProxyCheckResponse> Call(const v1::RecordProxyCheckRequest& request);
+  absl::StatusOr<v1::GetStyleCatalogueResponse> Call(const v1::GetStyleCatalogueRequest& request);
+  absl::StatusOr<v1::PreviewStyleResponse> Call(const v1::PreviewStyleRequest& request);
+  absl::StatusOr<v1::GetChatStyleResponse> Call(const v1::GetChatStyleRequest& request);
+  absl::StatusOr<v1::ChangeChatStyleResponse> Call(const v1::ChangeChatStyleRequest& request);
+  absl::StatusOr<v1::ListChatStylesResponse> Call(const v1::ListChatStylesRequest& request);
 
   // Sends `header` with all that `source` gives. It is not repeated, since a source cannot be read
   // twice. If `source` fails, the call is cancelled, so that nothing is stored.

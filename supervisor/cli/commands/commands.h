@@ -25,6 +25,7 @@ Command DoctorCommand();
 Command PinCommand();
 Command CanaryCommand();
 Command DashboardCommand();
+Command StyleCommand();
 Command McpCommand();
 Command QueueCommand();
 Command StopCommand();

@@ -1,0 +1,1 @@
+# The gateway links this, so it stays free of the config.
