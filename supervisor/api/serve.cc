@@ -1,6 +1,8 @@
 #include "supervisor/api/serve.h"
 
 #include <fcntl.h>
+#include <google/protobuf/stubs/logging.h>
+#include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/security/server_credentials.h>
@@ -17,6 +19,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "supervisor/api/api_services.h"
+#include "supervisor/api/call_counter.h"
 #include "supervisor/api/scrape.h"
 #include "supervisor/telemetry/log.h"
 
@@ -45,6 +48,25 @@ void RaiseDescriptorLimit() {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kWantedDescriptors));
   setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void LogLibraryMessage(absl::string_view library, absl::string_view file, int line,
+                       absl::string_view message) {
+  LogWarning("library message", {{"library", library},
+                                 {"file", file.substr(file.rfind('/') + 1)},
+                                 {"line", absl::StrCat(line)},
+                                 {"cause", message}});
+}
+
+// The libraries' own lines would have another format, and can quote what a client sent.
+void TakeOverLibraryLogs() {
+  gpr_set_log_function([](gpr_log_func_args* entry) {
+    LogLibraryMessage("grpc", entry->file, entry->line, entry->message);
+  });
+  google::protobuf::SetLogHandler(
+      [](google::protobuf::LogLevel, const char* file, int line, const std::string& message) {
+        LogLibraryMessage("protobuf", file, line, message);
+      });
 }
 
 // Threads inherit the mask, so these signals reach AwaitStop alone.
@@ -87,6 +109,9 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
   builder.AddListeningPort("unix:" + PathThroughFd(home_fd, kSocketName),
                            grpc::InsecureServerCredentials());
   for (const auto& service : services) builder.RegisterService(service.get());
+  std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> interceptors;
+  interceptors.push_back(std::make_unique<CallCounter>(DaemonMetrics()));
+  builder.experimental().SetInterceptorCreators(std::move(interceptors));
 
   // The socket is for its owner from the moment that it exists. No executor is started meanwhile.
   const mode_t usual = umask(0177);
@@ -108,11 +133,14 @@ absl::Status Serve(const Home& home) {
   // Otherwise each of dozens of threads keeps the large buffers that it once used.
   mallopt(M_ARENA_MAX, 2);
   PERCH_ASSIGN_OR_RETURN(Config config, LoadConfig(home.config_file));
+  SetLogFormat(config.logs_json);
+  TakeOverLibraryLogs();
   PERCH_ASSIGN_OR_RETURN(const UniqueFd lock, LockHome(home));
   PERCH_ASSIGN_OR_RETURN(const UniqueFd home_fd, OpenDirectory(home.directory));
   PERCH_ASSIGN_OR_RETURN(const std::unique_ptr<Services> services,
                          Services::Open(home, std::move(config)));
   SessionManager manager(*services);
+  Scraper scraper(*services, manager, DaemonMetrics());
   const absl::Cleanup stop_threads = [&services] { services->Stop(); };
 
   // Recovery is the loop's first task, so every call comes after it. It waits for the socket, since
@@ -124,7 +152,7 @@ absl::Status Serve(const Home& home) {
   });
   Dashboard dashboard(services->config.http, *services->database,
                       {.api_address = "unix:" + PathThroughFd(home_fd.get(), kSocketName),
-                       .metrics = [&] { return Scrape(*services, manager); },
+                       .metrics = [&] { return scraper.Scrape(); },
                        .health = [&] { return services->CheckStore(); }});
   const std::vector api = {MakeSessionService(*services, manager), MakeArtifactService(*services),
                            MakeCanaryService(*services, manager),

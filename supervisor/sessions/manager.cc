@@ -13,6 +13,7 @@
 #include "supervisor/sessions/request.h"
 #include "supervisor/sessions/sealer.h"
 #include "supervisor/telemetry/log.h"
+#include "supervisor/telemetry/metrics.h"
 
 namespace perch {
 namespace {
@@ -125,6 +126,7 @@ absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest&
   PERCH_RETURN_IF_ERROR(services_.artifacts.Commit(prompt, std::move(batch)));
   CrashPoint("daemon.after_claim", session.id());
   LogInfo("session queued", {{"id", session.id()}, {"executor", ExecutorName(session.spec())}});
+  DaemonMetrics().sessions_accepted.Add(1, KindOf(session.spec()));
 
   std::optional<v1::Environment> variables;
   if (record.has_environment()) variables = request.environment();
@@ -331,6 +333,7 @@ absl::Status SessionManager::Commit(const Result& result) {
   queue_ = std::move(queue);
   scheduler_.Remove(Ticket::Of(record));
   runners_.erase(session.id());
+  DaemonMetrics().CountEnd(session, absl::Now());
   LogInfo("session ended", {{"id", session.id()},
                             {"state", v1::SessionState_Name(session.state())},
                             {"reason", v1::ExitReason_Name(session.exit_reason())},

@@ -46,6 +46,8 @@ class SessionManager {
 
   Chats& chats() { return chats_; }
   Canaries& canaries() { return canaries_; }
+  // Those of the unfinished sessions, by id.
+  const std::map<std::string, std::shared_ptr<SessionRunner>>& runners() const { return runners_; }
 
  private:
   // A session's record, and its runner if it has not ended.

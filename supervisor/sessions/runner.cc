@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "absl/time/clock.h"
 #include "base/crash_point.h"
 #include "base/process_table.h"
 #include "base/proto_time.h"
@@ -11,6 +12,7 @@
 #include "policy/path_choice.h"
 #include "supervisor/sessions/session_path.h"
 #include "supervisor/telemetry/log.h"
+#include "supervisor/telemetry/metrics.h"
 
 namespace perch {
 namespace {
@@ -69,6 +71,7 @@ absl::Status SessionRunner::Admit(const std::string& budget_day) {
     return saved;
   }
   CrashPoint("daemon.after_admit", session.id());
+  DaemonMetrics().CountAdmission(session, admit_time_.emplace(absl::Now()));
   Publish();
   Advance();
   return absl::OkStatus();
@@ -243,6 +246,7 @@ void SessionRunner::OnReport(const keeper::v1::Report& report) {
     session.set_state(v1::SESSION_STATE_RUNNING);
     session.set_launched(true);
     *session.mutable_start_time() = ToProto(absl::FromUnixMicros(report.start_unix_micros()));
+    DaemonMetrics().CountLaunch(session, std::exchange(admit_time_, std::nullopt));
     // The keeper repeats all of this to the next daemon.
     Save(Durability::kBuffered).IgnoreError();
   }

@@ -84,6 +84,8 @@ class SessionRunner : public std::enable_shared_from_this<SessionRunner> {
   int failed_keepers_ = 0;
   int failed_attaches_ = 0;
   std::optional<Outcome> refusal_;
+  // Set from its admission by this daemon until its launch.
+  std::optional<absl::Time> admit_time_;
 
   bool busy_ = false;
   Pending retry_;

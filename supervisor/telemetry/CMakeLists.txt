@@ -1,1 +1,2 @@
-perch_library(perch_telemetry SOURCES log.cc DEPENDS perch_base spdlog::spdlog)
+perch_library(perch_telemetry SOURCES family.cc log.cc metrics.cc
+  DEPENDS perch_config perch_wire PkgConfig::PROMETHEUS spdlog::spdlog)
