@@ -20,9 +20,15 @@ need_formatters() {
   need_packages git clang-format-19
   need_buf
   need_python_tools
+  need_js_tools
 }
 
 run_buf() { (cd proto && "$BUF" "$@"); }
+
+run_prettier() {
+  with_files 'supervisor/dashboard/*.'{js,mjs,ts,css,html,json} -- "$JS_BIN/prettier" \
+    --print-width 100 --log-level warn "$@"
+}
 
 run_clang_tidy() {
   # Clang cannot read gcc's precompiled headers, so it gets the commands without them. The compiler's
@@ -67,6 +73,10 @@ lint() {
   check ruff-format "$VENV/bin/ruff" format --quiet --diff
   check mypy with_files '*.py' -- "$VENV/bin/mypy" --cache-dir=build/mypy \
     --ignore-missing-imports --explicit-package-bases --no-error-summary
+  check prettier run_prettier --check
+  check eslint "$JS_BIN/eslint" --config supervisor/dashboard/eslint.config.mjs \
+    supervisor/dashboard/assets
+  check tsc "$JS_BIN/tsc" --noEmit --checkJs --project supervisor/dashboard
   check shellcheck with_files dev .ci/run '*.sh' -- shellcheck --external-sources
   # clang-tidy needs the compile commands and the generated headers.
   build_with_tests
@@ -78,6 +88,7 @@ format() {
   need_formatters
   with_files '*.cc' '*.h' -- clang-format-19 -i
   run_buf format --write
+  run_prettier --write
   "$VENV/bin/ruff" check --quiet --select I --fix
   "$VENV/bin/ruff" format --quiet
 }

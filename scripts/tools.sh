@@ -5,6 +5,8 @@ CODEX=@openai/codex@0.177.3
 ALL_AGENTS=(@anthropic-ai/claude-code@2.1.358 "$CODEX" opencode-ai@1.19.5)
 BUF_PACKAGE=@bufbuild/buf@1.76.0
 PYTHON_TOOLS=(ruff==0.17.8 mypy==2.5.0)
+# All run on Node 18. chart.js is here for its types, at the version that Debian ships.
+JS_TOOLS=(eslint@9.39.1 @eslint/js@9.39.1 typescript@5.9.3 prettier@3.6.2 chart.js@3.9.1)
 MCP_SDK=mcp==2.4.1
 # Later versions of the conformance suite need Node 22.
 MCP_PACKAGES=(@modelcontextprotocol/{server-memory@2026.8.31,server-everything@2026.8.31,conformance@0.1.13})
@@ -17,6 +19,7 @@ PUEUE_VERSION=4.0.3
 AGENTS_BIN=$PWD/build/agents/node_modules/.bin
 BUF=$PWD/build/tools/node_modules/.bin/buf
 VENV=$PWD/build/tools/venv
+JS_BIN=$PWD/build/tools/js/node_modules/.bin
 MCP_VENV=$PWD/build/tools/mcp
 MCP_BIN=$PWD/build/tools/mcp-servers/node_modules/.bin
 GRPCURL=$PWD/build/tools/grpcurl/bin/grpcurl
@@ -43,6 +46,8 @@ need_agents() { need_npm_packages build/agents "$@"; }
 need_mcp_packages() { need_npm_packages build/tools/mcp-servers "${MCP_PACKAGES[@]}"; }
 
 need_buf() { need_npm_packages build/tools "$BUF_PACKAGE"; }
+
+need_js_tools() { need_npm_packages build/tools/js "${JS_TOOLS[@]}"; }
 
 # need_python_packages VENV NAME==VERSION...
 need_python_packages() {

@@ -1,0 +1,89 @@
+// The daemon's API, as protobuf JSON over HTTP.
+
+const TOKEN_KEY = "perch.token";
+
+export class ApiError extends Error {
+  /** @param {string} code gRPC's name for it, or UNREACHABLE @param {string} message */
+  constructor(code, message) {
+    super(message);
+    this.code = code;
+  }
+}
+
+function unreachable() {
+  return new ApiError("UNREACHABLE", "The daemon is not answering.");
+}
+
+/** @param {string} path @param {object} body @param {string} [token] @param {AbortSignal} [signal] */
+async function post(path, body, token, signal) {
+  const response = await fetch(`api/${path}`, {
+    method: "POST",
+    headers: {
+      "Content-Type": "application/json",
+      ...(token && { Authorization: `Bearer ${token}` }),
+    },
+    body: JSON.stringify(body),
+    signal,
+  }).catch(() => Promise.reject(unreachable()));
+  if (response.ok) return response;
+  // Another tab may have signed in again meanwhile.
+  if (response.status === 401 && token === localStorage.getItem(TOKEN_KEY))
+    localStorage.removeItem(TOKEN_KEY);
+  const { error } = await response.json().catch(() => ({}));
+  throw error ? new ApiError(error.code, error.message) : unreachable();
+}
+
+/** Trades a link's code for a token. @param {string} code */
+export async function signIn(code) {
+  const { token } = await (await post("login", { code })).json();
+  localStorage.setItem(TOKEN_KEY, token);
+}
+
+/** Calls on behalf of one tenant, until `signal` ends them. */
+export class Api {
+  /** @param {string} tenant @param {AbortSignal} signal */
+  constructor(tenant, signal) {
+    this.tenant = tenant;
+    this.signal = signal;
+  }
+
+  /**
+   * Leaving the loop early hangs up.
+   * @template {keyof Responses} M @param {M} method @param {object} request
+   * @returns {AsyncGenerator<Responses[M]>}
+   */
+  async *stream(method, request = {}) {
+    const token = localStorage.getItem(TOKEN_KEY);
+    if (!token) throw new ApiError("UNAUTHENTICATED", "This browser is not signed in.");
+    // Pins are the daemon's, so that request has no tenant.
+    const body =
+      method === "DaemonService/ListPins" ? request : { tenant: this.tenant, ...request };
+    const response = await post(`perch.v1.${method}`, body, token, this.signal);
+    if (!response.body) throw unreachable();
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    try {
+      for (let rest = ""; ; ) {
+        const { done, value } = await reader.read().catch(() => Promise.reject(unreachable()));
+        if (done) return;
+        const lines = value.split("\n");
+        lines[0] = rest + lines[0];
+        rest = lines.pop() ?? "";
+        for (const line of lines) {
+          const message = JSON.parse(line);
+          if (message.error) throw new ApiError(message.error.code, message.error.message);
+          yield message;
+        }
+      }
+    } finally {
+      reader.cancel().catch(() => undefined);
+    }
+  }
+
+  /** @template {keyof Responses} M @param {M} method @param {object} request @returns {Promise<Responses[M]>} */
+  async call(method, request = {}) {
+    let response;
+    for await (response of this.stream(method, request));
+    if (!response) throw unreachable();
+    return response;
+  }
+}

@@ -1,0 +1,87 @@
+// Says what went wrong, and what to do next.
+
+import { ApiError } from "./api.js";
+import { h } from "./dom.js";
+import { linkTo } from "./route.js";
+import { code, empty, notice } from "./widgets.js";
+
+/** @param {unknown} error */
+export const codeOf = (error) => (error instanceof ApiError ? error.code : "");
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+
+/** @param {unknown} error */
+const isDown = (error) => codeOf(error) === "UNREACHABLE";
+
+const restartAdvice = () => [
+  code("perch dashboard"),
+  " starts it and opens its address. Running sessions go on without it.",
+];
+
+/** In place of a view. @param {unknown} error */
+export function explain(error) {
+  if (codeOf(error) === "UNAUTHENTICATED") {
+    return empty(
+      "You are signed out",
+      "Run ",
+      code("perch dashboard"),
+      " on the daemon's machine. Its link signs in one browser, once.",
+    );
+  }
+  if (isDown(error))
+    return empty("The daemon is not answering", restartAdvice(), " This page keeps trying.");
+  const back = h("a", { href: linkTo("") }, "go to the overview");
+  if (codeOf(error) === "NOT_FOUND") {
+    return empty(
+      "Not found",
+      messageOf(error),
+      h("br"),
+      "It may have expired, or belong to another tenant. Switch the tenant above, or ",
+      back,
+      ".",
+    );
+  }
+  if (codeOf(error) === "INVALID_ARGUMENT") {
+    return empty(
+      "This address is not valid",
+      messageOf(error),
+      h("br"),
+      "Correct it or the tenant, or ",
+      back,
+      ".",
+    );
+  }
+  return empty(
+    "That did not work",
+    messageOf(error),
+    h("br"),
+    code("perch doctor"),
+    " looks for the cause.",
+  );
+}
+
+/** Above a view that could not be refreshed. @param {unknown} error @param {Date} since */
+export function staleNotice(error, since) {
+  if (!isDown(error)) return notice("bad", "Part of this page is out of date.", messageOf(error));
+  return notice(
+    "bad",
+    "The daemon is not answering.",
+    `This is how things stood at ${since.toLocaleTimeString()}. `,
+    restartAdvice(),
+  );
+}
+
+/** In place of stored bytes. @param {unknown} error */
+export function readFailure(error) {
+  if (codeOf(error) !== "NOT_FOUND")
+    return notice("bad", "This could not be read.", messageOf(error));
+  return notice(
+    "warn",
+    "These bytes are gone.",
+    "They expired or were purged. Next time, ",
+    code("perch keep REF"),
+    " prevents both. ",
+    h("span.muted", {}, `(${messageOf(error)})`),
+  );
+}

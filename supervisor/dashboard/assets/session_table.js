@@ -1,0 +1,108 @@
+// A list of sessions, and the words for how one stands.
+
+import { h } from "./dom.js";
+import { NONE, ago, between, dateTime, slug, usd, words } from "./format.js";
+import { linkTo } from "./route.js";
+import { stateBadge, table } from "./widgets.js";
+
+/** @type {Record<string, string>} */
+const WAITS = {
+  paused: "The queue is paused",
+  capacity: "Every slot is taken",
+  agent_capacity: "Every slot for its agent is taken",
+  backoff: "Its agent is backing off",
+  checkout_busy: "Another agent is editing its checkout",
+  chat_busy: "An earlier turn of its chat has not ended",
+  budget: "Running sessions hold the rest of the budget",
+};
+
+/** @param {Session} session */
+export const isActive = (session) =>
+  ["queued", "starting", "running"].includes(slug(session.state));
+
+/** @param {Session} session */
+export const agentOf = (session) => session.spec.agent?.name ?? "command";
+
+/** @param {Session} session */
+export const waitReason = ({ queue_reason }) =>
+  WAITS[slug(queue_reason)] ?? (words(queue_reason) || "It is next in line");
+
+/** Why it waits or why it ended, if there is anything to say. @param {Session} session */
+export function standing(session) {
+  if (!isActive(session))
+    return slug(session.exit_reason) === "completed" || slug(session.state) === "cancelled"
+      ? ""
+      : words(session.exit_reason);
+  if (session.cancel_requested) return "Cancelling";
+  if (session.verifying) return "Running its check";
+  return session.wait_detail || (slug(session.state) === "queued" ? waitReason(session) : "");
+}
+
+/** @param {Session} session */
+export function costOf({ cost }) {
+  if (cost?.usd !== undefined) return usd(cost.usd);
+  return cost && slug(cost.basis) ? "unknown" : NONE;
+}
+
+/** @param {Session} session */
+export const hasLeftItsPath = ({ assigned_path, path }) =>
+  path !== assigned_path && !["", "auto"].includes(slug(assigned_path));
+
+/** @param {Session} session */
+function summary(session) {
+  const labels = Object.entries(session.spec.labels).sort().slice(0, 3);
+  return [
+    h(
+      "a.title",
+      { href: linkTo(`sessions/${session.id}`), title: session.title, "data-row": true },
+      session.title || "Untitled",
+    ),
+    h(
+      "div.sub",
+      {},
+      h("span.mono", {}, session.id.slice(0, 8)),
+      standing(session) && h("span.why", { title: standing(session) }, standing(session)),
+      session.assignment &&
+        h(
+          "span.chip",
+          {},
+          ["canary", session.assignment.arm, session.assignment.task].filter(Boolean).join(" · "),
+        ),
+      labels.map(([name, value]) => h("span.chip", {}, `${name}=${value}`)),
+    ),
+  ];
+}
+
+/** @param {Session} session */
+function timeTaken(session) {
+  if (session.start_time) return between(session.start_time, session.end_time);
+  return isActive(session) ? between(session.create_time) : NONE;
+}
+
+/** @param {Session[]} sessions @param {boolean} isBrief */
+export function sessionTable(sessions, isBrief = false) {
+  /** @type {Parameters<typeof table<Session>>[2]} */
+  const details = [
+    [
+      "Path",
+      (session) => [
+        words(session.path),
+        hasLeftItsPath(session) && h("div.sub", {}, `not ${words(session.assigned_path)}`),
+      ],
+      ".optional",
+    ],
+    ["Cost", costOf, ".number.optional"],
+    [
+      "Arrived",
+      ({ create_time }) => h("time", { title: dateTime(create_time) }, ago(create_time)),
+      ".number.optional",
+    ],
+  ];
+  return table(sessions, ({ id }) => id, [
+    ["State", ({ state }) => stateBadge(state)],
+    ["Session", summary, ".grow"],
+    ["Agent", agentOf, ".optional"],
+    ...(isBrief ? [] : details),
+    ["Time", timeTaken, ".number"],
+  ]);
+}
