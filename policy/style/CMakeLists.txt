@@ -1,1 +1,5 @@
 # The gateway links this, so it stays free of the config.
+perch_library(perch_filler SOURCES filler.cc DEPENDS absl::strings)
+
+perch_library(perch_style_texts SOURCES checkout.cc style_texts.cc
+  DEPENDS perch_base perch_proto PkgConfig::RE2 PkgConfig::YAML)

@@ -15,4 +15,10 @@ std::string DropFiller(absl::string_view text);
 // For a tool's description. Never longer than `text`, and empty only if that is.
 std::string ShortenDescription(absl::string_view text);
 
+// For the source lines of one Markdown paragraph, however far they are indented. It drops what
+// ShortenDescription does.
+std::string ShortenParagraph(absl::string_view lines);
+
+bool HasCjk(absl::string_view text);
+
 }  // namespace perch
