@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import DEADLINE, is_running, kill_and_wait, outcome, to_toml, wait_until
+from metrics_test import scrape
 from paths.proxied import COMPLETED, gateway_of
 from sources import STDIO_STORE, Router, text_of, tool
 
@@ -441,5 +442,8 @@ def test_nothing_crosses_between_fifty_concurrent_sessions_of_two_purposes(perch
         assert sorted(call["arguments"]["m"] for call in server.calls()) == sorted(
             f"marker-{name}-{n}." for n in range(25)
         )
+    metrics = scrape(perch)
+    assert metrics.total("bypasses_total", reason="knowledge_selected") == 50
+    assert not any(word in metrics.text for word in ("marker-", "token-of", *servers))
     assert "marker-" not in (perch.home / "daemon.log").read_text()
     assert subprocess.run(["grep", "-rq", "token-of", perch.home]).returncode == 1
