@@ -5,3 +5,6 @@ perch_library(perch_config
           knowledge_config.cc path_choice.cc prices.cc
   DEPENDS perch_policy perch_proto tomlplusplus::tomlplusplus)
 add_subdirectory(style)
+
+perch_library(perch_style_choice SOURCES style/style_choice.cc
+  DEPENDS perch_base perch_proto PkgConfig::RE2 PkgConfig::CMARK)

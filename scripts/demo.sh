@@ -5,46 +5,9 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 agent=${1:?Usage: demo.sh AGENT}
-bin=$PWD/build/bin
-# Not under /tmp, where Codex refuses to set up its helper programs.
-demo=$PWD/build/demo
-repository=$demo/repository
+source scripts/demo-common.sh
 task=(run --agent codex --model gpt-6.2-sol --key fix-42 --verify "sh test.sh"
   "Fix the failing test")
-
-bold='' plain=''
-if [[ -t 1 && -z ${NO_COLOR:-} && ${TERM:-dumb} != dumb ]]; then
-  bold=$'\e[1m' plain=$'\e[0m'
-fi
-
-heading() { printf '\n%s== %s%s\n\n' "$bold" "$*" "$plain"; }
-
-# Prints a command as a user would type it, then runs it.
-show() {
-  local word line=\$
-  for word; do
-    [[ $word == *' '* ]] && word=\"$word\"
-    line+=" $word"
-  done
-  echo "$bold$line$plain"
-  "$@" 2>&1
-}
-
-fail() {
-  echo "demo: $*" >&2
-  exit 1
-}
-
-# Nothing of the user's reaches the agent: no login, no key, no settings.
-isolated() {
-  env -i PATH="$PATH" LANG=C.UTF-8 TERM="${TERM:-dumb}" NO_COLOR="${NO_COLOR:-}" \
-    HOME="$demo/home" PERCH_HOME="$demo/perch" CODEX_API_KEY=sk-made-up-for-the-demo \
-    PERCH_FAKE_SCRIPT="$demo/steps.json" "$@"
-}
-
-perch() { isolated "$bin/perch" "$@"; }
-
-git() { isolated git --no-pager "$@"; }
 
 make_repository() {
   cat >add.sh <<'EOF'
@@ -86,6 +49,7 @@ start_provider() {
     >"$demo/perch/config.toml"
 }
 
+[[ ! -d $demo/perch ]] || perch stop >/dev/null 2>&1 || true
 rm -rf "$demo"
 mkdir -p "$demo/home" "$demo/perch" "$repository"
 cd "$repository"
@@ -118,12 +82,3 @@ show perch cat "$ref" --bytes 0-100
 read -r digest _ < <(perch cat "$ref" | sha256sum)
 [[ $digest == "$recorded" ]] || fail "the stored bytes do not match their SHA-256"
 printf '\nAll %s bytes read back with the recorded SHA-256, %s...\n' "$size" "${digest:0:16}"
-
-heading "Your turn"
-cat <<EOF
-The demo's files are in build/demo. With an agent that you are logged in to, in your own project:
-
-  $bin/perch run --agent claude --read-only "Explain this project"
-
-That uses your account. --agent also takes codex and opencode, and --help has the rest.
-EOF

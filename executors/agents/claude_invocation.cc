@@ -122,7 +122,9 @@ absl::Status ApplyClaudeRecipe(const v1::AgentTask& task, const InvocationContex
   if (!context.conversation_id.empty()) {
     AddArguments({"--resume", context.conversation_id}, invocation);
     // A conversation otherwise keeps the system prompt that it began with.
-    if (!task.system_text().empty()) AddArguments({"--system-prompt-snapshot", "off"}, invocation);
+    if (!task.system_text().empty() || context.had_other_system_text) {
+      AddArguments({"--system-prompt-snapshot", "off"}, invocation);
+    }
   }
   AddExtraArguments(task, invocation);
   return absl::OkStatus();

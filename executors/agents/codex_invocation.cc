@@ -8,6 +8,14 @@
 namespace perch {
 namespace {
 
+std::string Superseding(const std::string& style_text) {
+  return absl::StrCat(
+      "<instructions_update>\nEvery earlier instruction on output style, skills or a profile no "
+      "longer applies. ",
+      style_text.empty() ? "Write normally from here on." : "These apply from here on:\n\n",
+      style_text, "\n</instructions_update>\n\n");
+}
+
 std::string InstructionsSetting(const v1::AgentTask& task) {
   return "developer_instructions=" + Quote(task.system_text());
 }
@@ -142,6 +150,8 @@ absl::Status ApplyCodexRecipe(const v1::AgentTask& task, const InvocationContext
   AddArguments({"--json"}, invocation);
   if (!context.conversation_id.empty()) {
     AddArguments({"resume", context.conversation_id}, invocation);
+    // A thread keeps the instructions that it began with, and ignores new ones.
+    if (context.new_style_text) invocation.input.insert(0, Superseding(*context.new_style_text));
   }
   AddArguments({"-"}, invocation);
   return absl::OkStatus();

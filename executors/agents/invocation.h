@@ -44,6 +44,11 @@ struct InvocationContext {
   Environment environment;
   // Its URL takes the place of `provider_urls`.
   std::optional<GatewayAccess> gateway;
+  // The conversation may hold system text that this task does not have.
+  bool had_other_system_text = false;
+  // Set if the part of the system text that perch adds has changed since the conversation's last
+  // turn. It is then that part, which may be empty.
+  std::optional<std::string> new_style_text;
 };
 
 struct Invocation {

@@ -148,6 +148,7 @@ Outcome JudgeExecutor(const keeper::v1::StepExit& exit, const Transcript* transc
 v1::SessionState StateFor(v1::ExitReason reason) {
   switch (reason) {
     case v1::EXIT_REASON_COMPLETED:
+    case v1::EXIT_REASON_STYLE_SET:
       return v1::SESSION_STATE_SUCCEEDED;
     case v1::EXIT_REASON_CANCELLED:
       return v1::SESSION_STATE_CANCELLED;

@@ -103,6 +103,12 @@ CanaryRunRecord RunOf(const v1::Session& session) {
   versions.set_agent_version(session.agent_version());
   // Only the model of a finished run is the one that the agent reported.
   if (session.executor_succeeded()) versions.set_model(session.model());
+  const v1::AgentTask& task = session.spec().agent();
+  if (session.style().reason() == v1::STYLE_REASON_CANARY &&
+      session.style().level() == session.assignment().style() && task.skills().empty() &&
+      task.profile() == v1::PROFILE_UNSPECIFIED) {
+    versions.set_style_sha256(session.style().injected_sha256());
+  }
   if (session.assignment().strayed()) {
     traffic.clear_effect();
     traffic.clear_cache_break_turn();

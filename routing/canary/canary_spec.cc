@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "executors/agents/invocation.h"
 #include "policy/limits.h"
+#include "policy/style/levels.h"
 #include "routing/canary/comparison.h"
 
 namespace perch {
@@ -40,13 +41,16 @@ absl::Status CompleteArm(bool is_live, const PathsConfig& paths, v1::Arm& arm) {
     return Wrong("an arm's path must be direct, headroom or caveman");
   }
   const std::string path = NameOfPath(arm.path());
-  if (arm.name().empty()) arm.set_name(path);
+  if (!v1::StyleLevel_IsValid(arm.style())) return Wrong("an arm's style is unknown");
+  const bool has_style = arm.style() != v1::STYLE_LEVEL_UNSPECIFIED;
+  if (arm.name().empty())
+    arm.set_name(has_style ? absl::StrCat(path, "+", NameOfLevel(arm.style())) : path);
   const auto is_plain = [](char c) {
-    return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
+    return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '+' || c == '.';
   };
   if (arm.name().size() > kMaxArmNameBytes || !std::ranges::all_of(arm.name(), is_plain)) {
     return Wrong("the arm \"", OneLine(arm.name(), 80), "\" needs a name of at most ",
-                 kMaxArmNameBytes, " letters, digits, \"-\", \"_\" and \".\"");
+                 kMaxArmNameBytes, " letters, digits, \"-\", \"_\", \"+\" and \".\"");
   }
   PERCH_RETURN_IF_ERROR(CheckLine("an arm's model", arm.model()));
   if (is_live && !arm.model().empty()) return Wrong("only a bench's arm can have a model");
@@ -56,6 +60,20 @@ absl::Status CompleteArm(bool is_live, const PathsConfig& paths, v1::Arm& arm) {
   }
   return absl::FailedPreconditionError(absl::StrCat("the config has no binary under [paths.", path,
                                                     "]; `perch pin ", path, " BINARY` adds one"));
+}
+
+absl::Status CompleteStyles(v1::CanarySpec& spec) {
+  const auto lacks_style = [](const v1::Arm& arm) {
+    return arm.style() == v1::STYLE_LEVEL_UNSPECIFIED;
+  };
+  if (std::ranges::all_of(spec.arms(), lacks_style)) return absl::OkStatus();
+  if (spec.agent() == "command") return Wrong("a command has no style");
+  const v1::StyleLevel usual =
+      lacks_style(spec.arms(0)) ? v1::STYLE_LEVEL_CONCISE : spec.arms(0).style();
+  for (v1::Arm& arm : *spec.mutable_arms()) {
+    if (lacks_style(arm)) arm.set_style(usual);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CompleteLive(const Config& config, v1::CanarySpec& spec) {
@@ -128,6 +146,7 @@ absl::StatusOr<v1::CanarySpec> CompleteSpec(v1::CanarySpec spec, const Config& c
     }
   }
   if (spec.arms(0).path() != v1::PATH_DIRECT) return Wrong("the control must run Direct");
+  PERCH_RETURN_IF_ERROR(CompleteStyles(spec));
   PERCH_RETURN_IF_ERROR(CompleteRules(spec));
   PERCH_RETURN_IF_ERROR(spec.has_live() ? CompleteLive(config, spec)
                                         : CompleteBench(*spec.mutable_bench()));

@@ -27,7 +27,8 @@ absl::StatusOr<int> FindArm(const v1::CanarySpec& spec, const std::string& name)
 
 // Whether it runs just as the control does, and so shows only the noise.
 inline bool IsSameAsControl(const v1::Arm& arm, const v1::CanarySpec& spec) {
-  return arm.path() == spec.arms(0).path() && arm.model() == spec.arms(0).model();
+  return arm.path() == spec.arms(0).path() && arm.model() == spec.arms(0).model() &&
+         arm.style() == spec.arms(0).style();
 }
 
 }  // namespace perch

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
+#include "policy/style/levels.h"
 #include "routing/canary/assignment.h"
 #include "routing/canary/canary_spec.h"
 
@@ -297,6 +298,9 @@ std::string ConfigChange(const v1::Arm& arm, const v1::CanarySpec& spec) {
   std::string text;
   if (arm.path() != v1::PATH_DIRECT) {
     absl::StrAppend(&text, "[paths]\ndefault = \"", NameOfPath(arm.path()), "\"\n");
+  }
+  if (arm.style() != spec.arms(0).style()) {
+    absl::StrAppend(&text, "[style]\ndefault = \"", NameOfLevel(arm.style()), "\"\n");
   }
   if (arm.model() != spec.arms(0).model()) {
     absl::StrAppend(&text, "[agents.", spec.agent(), "]\nmodel = \"",

@@ -44,7 +44,7 @@ bool Conflict(const v1::Versions& a, const v1::Versions& b) {
     return versions.has_proxy() ? NameOfSetup(versions.proxy()) : "";
   };
   return differ(a.agent_version(), b.agent_version()) || differ(a.model(), b.model()) ||
-         differ(proxy(a), proxy(b));
+         differ(proxy(a), proxy(b)) || differ(a.style_sha256(), b.style_sha256());
 }
 
 // The versions that an arm ran with last, and the first unit from which it has had no others.

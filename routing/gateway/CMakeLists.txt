@@ -6,9 +6,9 @@ perch_library(perch_gateway_core
           head_shield.cc lease.cc meter.cc outer_side.cc prefix_watch.cc providers.cc proxy_route.cc
           proxy_watch.cc relay.cc reply_check.cc
           request_diff.cc retrieval_tools.cc
-          secrets.cc tool_outcomes.cc witness.cc
+          secrets.cc tool_descriptions.cc tool_outcomes.cc witness.cc
   DEPENDS absl::flat_hash_set perch_agent_events perch_config perch_gateway_files perch_knowledge
-          perch_proxies)
+          perch_filler perch_proxies)
 perch_precompile(perch_gateway_core)
 
 add_executable(perch-gateway main.cc)

@@ -6,6 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "base/ids.h"
 #include "routing/gateway/relay.h"
+#include "routing/gateway/tool_descriptions.h"
 
 namespace perch {
 namespace {
@@ -76,6 +77,9 @@ void FrontDoor::Serve(HttpStream& client, HttpHead head) {
     if (absl::IsOutOfRange(decoded)) return Refuse(client, 413, decoded.message());
     auto request = std::make_unique<const ModelRequest>(api.value_or(NearestApi(head.path())),
                                                         *std::move(body));
+    if (api && plan_.shrinks_tools()) {
+      request = std::make_unique<const ModelRequest>(*api, WithShortDescriptions(*request));
+    }
     if (api || !request->model().empty()) {
       return ServeModelRequest(client, parts[2], *provider, std::move(head), std::move(request));
     }

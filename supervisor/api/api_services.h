@@ -16,6 +16,7 @@ namespace perch {
 std::shared_ptr<grpc::Service> MakeSessionService(Services& services, SessionManager& manager);
 std::shared_ptr<grpc::Service> MakeArtifactService(Services& services);
 std::shared_ptr<grpc::Service> MakeCanaryService(Services& services, SessionManager& manager);
+std::shared_ptr<grpc::Service> MakeStyleService(Services& services);
 // Shutdown sends this process SIGTERM.
 std::shared_ptr<grpc::Service> MakeDaemonService(Services& services, SessionManager& manager,
                                                  Dashboard& dashboard);

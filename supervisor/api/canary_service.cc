@@ -1,7 +1,6 @@
 #include "perch/v1/canary_service.grpc.pb.h"
-#include "policy/tenant.h"
 #include "supervisor/api/api_services.h"
-#include "supervisor/api/calls.h"
+#include "supervisor/api/tenant_calls.h"
 #include "supervisor/sessions/canary_reading.h"
 #include "supervisor/sessions/request.h"
 
@@ -17,49 +16,57 @@ class CanaryService final : public v1::CanaryService::CallbackService {
 
   grpc::ServerUnaryReactor* StartCanary(Context* context, const v1::StartCanaryRequest* request,
                                         v1::StartCanaryResponse* response) override {
-    return Serve(context, services_.loop, request, response,
-                 [=, this](const std::string& tenant) -> absl::StatusOr<v1::StartCanaryResponse> {
-                   PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
-                   for (const v1::Arm& arm : request->spec().arms())
-                     PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(arm));
-                   Config config = services_.config;
-                   config.paths = services_.CurrentPaths();
-                   return canaries_.Start(tenant, *request, config);
-                 });
+    return AnswerForTenant(
+        context, services_.loop, request, response,
+        [=, this](const std::string& tenant) -> absl::StatusOr<v1::StartCanaryResponse> {
+          PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
+          for (const v1::Arm& arm : request->spec().arms())
+            PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(arm));
+          for (const v1::Arm& arm : request->spec().arms()) {
+            if (arm.style() == v1::STYLE_LEVEL_UNSPECIFIED || !v1::StyleLevel_IsValid(arm.style()))
+              continue;
+            PERCH_RETURN_IF_ERROR(
+                services_.style_texts.Compose(arm.style(), {}, v1::PROFILE_UNSPECIFIED).status());
+          }
+          Config config = services_.config;
+          config.paths = services_.CurrentPaths();
+          return canaries_.Start(tenant, *request, config);
+        });
   }
 
   grpc::ServerUnaryReactor* GetCanary(Context* context, const v1::GetCanaryRequest* request,
                                       v1::GetCanaryResponse* response) override {
-    return Serve(
+    return AnswerForTenant(
         context, services_.searches, request, response->mutable_report(),
         [=, this](const std::string& tenant) { return ReadCanary(services_, tenant, *request); });
   }
 
   grpc::ServerUnaryReactor* ListCanaries(Context* context, const v1::ListCanariesRequest* request,
                                          v1::ListCanariesResponse* response) override {
-    return Serve(context, services_.reads, request, response, [=, this](const std::string& tenant) {
-      return CanaryStore(*services_.database).List(tenant, *request);
-    });
+    return AnswerForTenant(context, services_.reads, request, response,
+                           [=, this](const std::string& tenant) {
+                             return CanaryStore(*services_.database).List(tenant, *request);
+                           });
   }
 
   grpc::ServerUnaryReactor* SetCanaryWeights(Context* context,
                                              const v1::SetCanaryWeightsRequest* request,
                                              v1::SetCanaryWeightsResponse* response) override {
-    return Serve(
+    return AnswerForTenant(
         context, services_.loop, request, response->mutable_canary(),
         [=, this](const std::string& tenant) { return canaries_.SetWeights(tenant, *request); });
   }
 
   grpc::ServerUnaryReactor* HaltArm(Context* context, const v1::HaltArmRequest* request,
                                     v1::HaltArmResponse* response) override {
-    return Serve(
+    return AnswerForTenant(
         context, services_.loop, request, response->mutable_canary(),
         [=, this](const std::string& tenant) { return canaries_.HaltArm(tenant, *request); });
   }
 
   grpc::ServerUnaryReactor* StopCanary(Context* context, const v1::StopCanaryRequest* request,
                                        v1::StopCanaryResponse* response) override {
-    return Serve(
+    return AnswerForTenant(
         context, services_.loop, request, response->mutable_canary(),
         [=, this](const std::string& tenant) { return canaries_.Stop(tenant, request->id()); });
   }
@@ -74,17 +81,6 @@ class CanaryService final : public v1::CanaryService::CallbackService {
   }
 
  private:
-  // Sets `result` to what `work` returns on `executor`, given the request's tenant.
-  template <typename Executor, typename Request, typename Result, typename Work>
-  static grpc::ServerUnaryReactor* Serve(Context* context, Executor& executor,
-                                         const Request* request, Result* result, Work work) {
-    return Answer(context, executor, [=]() -> absl::Status {
-      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
-      PERCH_ASSIGN_OR_RETURN(*result, work(tenant));
-      return absl::OkStatus();
-    });
-  }
-
   Services& services_;
   Canaries& canaries_;
 };

@@ -118,7 +118,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   umask(usual);
   if (server == nullptr) return absl::UnavailableError("cannot listen on it");
-  for (const char* name : {"Session", "Artifact", "Canary", "Daemon"}) {
+  for (const char* name : {"Session", "Artifact", "Canary", "Style", "Daemon"}) {
     server->GetHealthCheckService()->SetServingStatus(absl::StrCat("perch.v1.", name, "Service"),
                                                       true);
   }
@@ -155,7 +155,7 @@ absl::Status Serve(const Home& home) {
                        .metrics = [&] { return scraper.Scrape(); },
                        .health = [&] { return services->CheckStore(); }});
   const std::vector api = {MakeSessionService(*services, manager), MakeArtifactService(*services),
-                           MakeCanaryService(*services, manager),
+                           MakeCanaryService(*services, manager), MakeStyleService(*services),
                            MakeDaemonService(*services, manager, dashboard)};
   const absl::StatusOr<std::unique_ptr<grpc::Server>> server = Listen(home_fd.get(), api);
   listening.set_value(server.ok());

@@ -12,6 +12,7 @@
 #include "base/proto_time.h"
 #include "base/text.h"
 #include "policy/limits.h"
+#include "policy/style/style_choice.h"
 #include "routing/canary/assignment.h"
 #include "routing/canary/canary_spec.h"
 #include "supervisor/telemetry/log.h"
@@ -26,6 +27,13 @@ double Draw() {
   return std::uniform_real_distribution<double>(0, 1)(source);
 }
 
+// It would get the same style on every arm of a canary that compares styles.
+bool FixesStyle(const v1::SessionSpec& spec, const v1::Canary& canary) {
+  return canary.spec().arms(0).style() != v1::STYLE_LEVEL_UNSPECIFIED &&
+         (spec.agent().style() != v1::STYLE_LEVEL_UNSPECIFIED ||
+          WantsStructuredOutput(spec.agent()));
+}
+
 std::string ExecutorOf(const v1::SessionSpec& spec) {
   return spec.has_agent() ? spec.agent().name() : "command";
 }
@@ -35,8 +43,10 @@ bool IsDigest(const std::string& text) {
 }
 
 void TakeArm(const v1::Canary& canary, v1::Assignment assignment, v1::Session& session) {
-  const v1::Path path =
-      canary.spec().arms(FindArm(canary.spec(), assignment.arm()).value_or(0)).path();
+  const v1::Arm& arm = canary.spec().arms(FindArm(canary.spec(), assignment.arm()).value_or(0));
+  const v1::Path path = arm.path();
+  assignment.set_style(FindHalt(canary, arm.name()) == nullptr ? arm.style()
+                                                               : v1::STYLE_LEVEL_UNSPECIFIED);
   const v1::Path named = session.spec().path();
   assignment.clear_excluded();
   assignment.set_strayed(named != v1::PATH_UNSPECIFIED && named != v1::PATH_AUTO && named != path);
@@ -212,6 +222,7 @@ absl::Status Canaries::EnterTrial(v1::Session& session) const {
     fits.Update(absl::FailedPreconditionError(why));
   };
   if (canary.has_stop_time()) refuse("the bench has been stopped");
+  if (FixesStyle(session.spec(), canary)) refuse("the bench's arms set the style");
   if (FindHalt(canary, assignment.arm()) != nullptr)
     refuse("the arm " + assignment.arm() + " is halted");
   if (ExecutorOf(session.spec()) != canary.spec().agent())
@@ -244,7 +255,7 @@ absl::Status Canaries::EnterLive(const v1::Assignment* earlier, bool continues_c
   if (earlier != nullptr && earlier->canary_id() == canary.id()) {
     // Even a turn on another path, or an arm whose chats need rescuing would look cheap.
     TakeArm(canary, *earlier, session);
-  } else if (may_enter && ExecutorOf(spec) == canary.spec().agent() &&
+  } else if (may_enter && !FixesStyle(spec, canary) && ExecutorOf(spec) == canary.spec().agent() &&
              spec.agent().model() == canary.spec().live().model()) {
     TakeArm(canary, Assign(Draw(), *record), session);
     CanaryStore::Save(*record, batch);

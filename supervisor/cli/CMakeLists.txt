@@ -4,7 +4,7 @@ perch_library(perch_cli
           text_filter.cc values.cc
           commands/artifacts.cc commands/chats.cc commands/daemon.cc commands/doctor.cc
           commands/list.cc commands/mcp.cc commands/put.cc commands/retention.cc commands/run.cc
-          commands/sessions.cc
+          commands/sessions.cc commands/style.cc
           commands/canary.cc commands/dashboard.cc commands/pin.cc render_traffic.cc wire_view.cc
           calling_session.cc render_knowledge.cc
           commands/canary_bench.cc commands/canary_check.cc canary_page.cc render_canary.cc

@@ -44,7 +44,8 @@ absl::StatusOr<ExitCode> Dispatch(const std::vector<std::string>& words,
                       GrepCommand(),   ProjectCommand(), StatCommand(),   RefsCommand(),
                       KeepCommand(),   PurgeCommand(),   ChatCommand(),   StatusCommand(),
                       DoctorCommand(), PinCommand(),     CanaryCommand(), DashboardCommand(),
-                      QueueCommand(),  McpCommand(),     ServeCommand(),  StopCommand()},
+                      StyleCommand(),  QueueCommand(),   McpCommand(),    ServeCommand(),
+                      StopCommand()},
   };
   PERCH_ASSIGN_OR_RETURN(const CommandLine line, ParseCommandLine(root, words));
   if (line.command == nullptr) {

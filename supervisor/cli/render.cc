@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "policy/style/levels.h"
 #include "supervisor/cli/render_artifact.h"
 #include "supervisor/cli/render_event.h"
 #include "supervisor/cli/render_knowledge.h"
@@ -146,11 +147,24 @@ void AddRoute(const v1::Session& session, bool full, Table& table) {
   AddTraffic(session, table);
 }
 
+// Empty if nothing turned one on.
+std::string DescribeStyle(const v1::SessionStyle& style) {
+  if (style.reason() == v1::STYLE_REASON_UNSPECIFIED || style.reason() == v1::STYLE_REASON_DISABLED)
+    return "";
+  const bool is_lightened = style.lightened_from() != v1::STYLE_LEVEL_UNSPECIFIED;
+  return absl::StrCat(
+      NameOfLevel(style.level()), " (", EnumWords(style.reason()),
+      is_lightened ? ", lightened for a search tool from " + NameOfLevel(style.lightened_from())
+                   : "",
+      ")", style.sanitized() ? "; filler is dropped above" : "");
+}
+
 void AddResult(const v1::Session& session, bool full, Table& table) {
   const bool agent_ran = session.spec().has_agent() && session.launched() && HasEnded(session);
   if (session.has_usage() || agent_ran) table.AddField("usage", RenderUsage(session.usage()));
   table.AddField("cost", CostOf(session));
   AddRoute(session, full, table);
+  table.AddField("style", DescribeStyle(session.style()));
   AddKnowledge(session, full, table);
   table.AddField("denied", absl::StrJoin(session.denied_tools(), ", "));
   AddChangedFiles(session, full, table);

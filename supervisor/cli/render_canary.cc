@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "policy/style/levels.h"
 #include "routing/canary/assignment.h"
 
 namespace perch {
@@ -101,6 +102,10 @@ std::string DescribeVersions(const v1::Versions& versions, const v1::Arm& arm,
       versions.agent_version().empty() ? spec.agent()
                                        : absl::StrCat(spec.agent(), " ", versions.agent_version())};
   if (!versions.model().empty()) parts.push_back(versions.model());
+  if (arm.style() != v1::STYLE_LEVEL_UNSPECIFIED) {
+    parts.push_back(absl::StrCat("the style ", NameOfLevel(arm.style()), " beside the control's ",
+                                 NameOfLevel(spec.arms(0).style())));
+  }
   if (versions.has_proxy()) {
     const v1::ProxySetup& setup = versions.proxy();
     parts.push_back(absl::StrCat(EnumWords(arm.path()), " ", versions.proxy_version(), " (",

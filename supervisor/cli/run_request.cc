@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "policy/limits.h"
+#include "policy/style/levels.h"
 #include "supervisor/cli/values.h"
 
 namespace perch {
@@ -60,6 +61,10 @@ absl::Status SetCommand(const RunFlags& flags, const Operands& operands, v1::Com
                                     {"--system", flags.system.has_value()},
                                     {"--system-file", flags.system_file.has_value()},
                                     {"--agent-arg", !flags.agent_args.empty()},
+                                    {"--style", flags.style.has_value()},
+                                    {"--skill", !flags.skills.empty()},
+                                    {"--profile", flags.profile.has_value()},
+                                    {"--structured", flags.structured},
                                     {"--chat", flags.chat.has_value()}}) {
     if (!given) continue;
     return absl::InvalidArgumentError(absl::StrCat(
@@ -88,6 +93,18 @@ absl::Status SetAgentTask(const RunFlags& flags, const Operands& operands, int i
   task.set_model(flags.model.value_or(""));
   if (flags.read_only) task.set_access(v1::ACCESS_READ_ONLY);
   for (const std::string& argument : flags.agent_args) task.add_extra_args(argument);
+  task.mutable_skills()->Assign(flags.skills.begin(), flags.skills.end());
+  task.set_structured_output(flags.structured);
+  if (flags.style) {
+    PERCH_ASSIGN_OR_RETURN(const v1::StyleLevel level,
+                           FromFlag("--style", ParseLevel(*flags.style)));
+    task.set_style(level);
+  }
+  if (flags.profile) {
+    PERCH_ASSIGN_OR_RETURN(const int profile,
+                           ParseEnum("--profile", *flags.profile, v1::Profile_descriptor()));
+    task.set_profile(static_cast<v1::Profile>(profile));
+  }
   PERCH_ASSIGN_OR_RETURN(*task.mutable_system_text(), SystemText(flags));
   if (operands.words[0] == "-" && operands.separator != 0) {
     PERCH_ASSIGN_OR_RETURN(*task.mutable_prompt(),

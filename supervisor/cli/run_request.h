@@ -18,6 +18,10 @@ struct RunFlags {
   FlagValue system_file;
   std::vector<std::string> agent_args;
   FlagValue chat;
+  FlagValue style;
+  std::vector<std::string> skills;
+  FlagValue profile;
+  bool structured = false;
 
   FlagValue key;
   FlagValue cwd;

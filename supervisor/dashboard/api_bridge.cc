@@ -21,14 +21,16 @@ namespace {
 using google::protobuf::Message;
 
 // A token starts nothing and deletes nothing.
-constexpr std::array<absl::string_view, 14> kMethods = {
+constexpr std::array<absl::string_view, 18> kMethods = {
     "perch.v1.ArtifactService/GetArtifact",     "perch.v1.ArtifactService/GrepArtifact",
     "perch.v1.ArtifactService/ProjectArtifact", "perch.v1.ArtifactService/ReadArtifact",
     "perch.v1.CanaryService/GetCanary",         "perch.v1.CanaryService/HaltArm",
     "perch.v1.CanaryService/ListCanaries",      "perch.v1.DaemonService/GetActivity",
     "perch.v1.DaemonService/GetStatus",         "perch.v1.DaemonService/ListPins",
     "perch.v1.SessionService/CancelSession",    "perch.v1.SessionService/GetSession",
-    "perch.v1.SessionService/ListSessions",     "perch.v1.SessionService/WatchSession"};
+    "perch.v1.SessionService/ListSessions",     "perch.v1.SessionService/WatchSession",
+    "perch.v1.StyleService/ChangeChatStyle",    "perch.v1.StyleService/GetChatStyle",
+    "perch.v1.StyleService/GetStyleCatalogue",  "perch.v1.StyleService/ListChatStyles"};
 constexpr int kMaxResponseBytes = 64 << 20;
 constexpr std::chrono::milliseconds kHangUpCheck(250);
 

@@ -7,6 +7,7 @@
 #include "base/ids.h"
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "supervisor/sessions/chat_styles.h"
 #include "supervisor/sessions/session_path.h"
 #include "supervisor/sessions/session_worktree.h"
 #include "supervisor/telemetry/log.h"
@@ -86,13 +87,18 @@ absl::Status Chats::EndTurn(const Result& result, Batch& batch) const {
         (record->conversation_id().empty() || session.executor_succeeded())) {
       record->set_conversation_id(session.conversation_id());
     }
+    const std::string& injected = session.style().injected_sha256();
+    if (injected != record->injected_sha256()) {
+      // A turn that failed may or may not have reached the conversation.
+      record->set_injected_sha256(session.executor_succeeded() ? injected : "?");
+    }
     for (const auto& [model, usage] : result.cumulative_usage) {
       (*record->mutable_cumulative_usage())[model] = usage;
     }
     if (result.record.has_worktree()) *record->mutable_worktree() = result.record.worktree();
   }
   Journal::SaveChat(*record, batch);
-  return absl::OkStatus();
+  return ChatStyles(services_).NoteResult(result.record, batch);
 }
 
 absl::StatusOr<v1::Chat> Chats::Close(const std::string& tenant, const std::string& name) {
@@ -110,7 +116,10 @@ absl::StatusOr<v1::Chat> Chats::Close(const std::string& tenant, const std::stri
 absl::Status Chats::CloseAll(const std::vector<ChatRecord>& chats) {
   if (chats.empty()) return absl::OkStatus();
   Batch batch;
-  for (const ChatRecord& chat : chats) Journal::CloseChat(chat, batch);
+  for (const ChatRecord& chat : chats) {
+    Journal::CloseChat(chat, batch);
+    ChatStyles::Forget(chat.tenant(), chat.chat().name(), batch);
+  }
   PERCH_RETURN_IF_ERROR(services_.database->Write(batch, Durability::kSynced));
   for (const ChatRecord& chat : chats) {
     LogInfo("chat closed", {{"id", chat.chat().id()}});

@@ -9,6 +9,7 @@
 #include "policy/tenant.h"
 #include "supervisor/canary/canaries.h"
 #include "supervisor/sessions/request.h"
+#include "supervisor/sessions/session_style.h"
 #include "supervisor/workspace/checkout.h"
 
 namespace perch {
@@ -56,6 +57,7 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
   spec = request.spec();
   PERCH_RETURN_IF_ERROR(ApplyTrial(CanaryStore(*services.database), tenant, spec));
   PERCH_ASSIGN_OR_RETURN(spec, WithDefaults(std::move(spec), config));
+  PERCH_RETURN_IF_ERROR(DraftStyle(services, record));
   PERCH_RETURN_IF_ERROR(AddWorkspace(services, record));
   if (!spec.parent_id().empty()) {
     const auto parent = services.journal.Find(tenant, spec.parent_id());
@@ -77,6 +79,13 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
   // A caller cannot slip under the budget by reserving nothing for a model that has no price.
   const double least = spec.has_agent() ? config.budget.reserve_usd : 0;
   record.set_reservation_micros(ToMicros(std::max(spec.reserve_usd(), least)));
+  if (record.sets_style() != v1::STYLE_LEVEL_UNSPECIFIED) {
+    // It launches nothing, so it waits only for its turn in the chat.
+    record.clear_checkout();
+    record.clear_reservation_micros();
+    record.clear_has_environment();
+    session.clear_knowledge();
+  }
   return record;
 }
 

@@ -11,6 +11,7 @@
 #include "supervisor/sessions/request.h"
 #include "supervisor/sessions/session_knowledge.h"
 #include "supervisor/sessions/session_path.h"
+#include "supervisor/sessions/session_style.h"
 #include "supervisor/workspace/checkout.h"
 
 namespace perch {
@@ -54,7 +55,17 @@ class Planner {
 
   absl::StatusOr<LaunchPlan> Plan(const v1::Environment& variables) {
     PERCH_RETURN_IF_ERROR(SetupError(LoadChat()));
+    if (record_.sets_style() != v1::STYLE_LEVEL_UNSPECIFIED) {
+      PERCH_RETURN_IF_ERROR(SetupError(PlanStyle(services_, record_).status()));
+      return LaunchPlan{.refusal = Outcome{v1::EXIT_REASON_STYLE_SET, AnswerStyleMessage(record_)},
+                        .session = session_};
+    }
     PERCH_RETURN_IF_ERROR(SetupError(ReadyWorkspace()));
+    if (agent_) {
+      const absl::StatusOr<std::string> text = PlanStyle(services_, record_);
+      PERCH_RETURN_IF_ERROR(SetupError(text.status()));
+      style_text_ = *text;
+    }
     BuildEnvironment(variables);
     if (variables.has_umask()) umask_ = variables.umask();
     PERCH_ASSIGN_OR_RETURN(const std::string program, FindExecutor());
@@ -186,6 +197,13 @@ class Planner {
                               .conversation_id = chat_.conversation_id(),
                               .provider_urls = services_.config.provider_urls,
                               .environment = environment_};
+    if (!style_text_.empty()) {
+      absl::StrAppend(task.mutable_system_text(), task.system_text().empty() ? "" : "\n\n",
+                      style_text_);
+    }
+    context.had_other_system_text = chat_.has_injected_sha256();
+    if (chat_.injected_sha256() != session_.style().injected_sha256())
+      context.new_style_text = style_text_;
     if (path_.routes_model || !session_.purposes().empty()) {
       context.gateway = {
           .url = path_.routes_model ? absl::StrCat(gateway_->url(), "/", path_.route.api) : "",
@@ -243,6 +261,7 @@ class Planner {
   Environment environment_;
   Environment source_tokens_;
   std::optional<uint32_t> umask_;
+  std::string style_text_;
   PathPlan path_;
 };
 

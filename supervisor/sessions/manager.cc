@@ -143,7 +143,9 @@ absl::Status SessionManager::Place(SessionRecord& record, const std::optional<Pu
   const v1::Assignment* assignment = nullptr;
   if (chat && chat->record.has_assignment()) assignment = &chat->record.assignment();
   if (earlier != nullptr && earlier->has_assignment()) assignment = &earlier->assignment();
-  PERCH_RETURN_IF_ERROR(canaries_.Enter(assignment, chat && !chat->is_new, session, batch));
+  if (record.sets_style() == v1::STYLE_LEVEL_UNSPECIFIED) {
+    PERCH_RETURN_IF_ERROR(canaries_.Enter(assignment, chat && !chat->is_new, session, batch));
+  }
   if (!chat) return absl::OkStatus();
   if (session.has_assignment()) *chat->record.mutable_assignment() = session.assignment();
   Journal::SaveChat(chat->record, batch);

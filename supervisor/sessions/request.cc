@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "executors/agents/invocation.h"
 #include "policy/limits.h"
+#include "policy/style/style_choice.h"
 
 namespace perch {
 namespace {
@@ -36,13 +37,6 @@ absl::Status CheckSize(absl::string_view what, size_t size, size_t limit) {
 absl::Status CheckText(absl::string_view what, absl::string_view text, size_t limit) {
   if (absl::StrContains(text, '\0')) return Invalid(what, " holds a NUL byte");
   return CheckSize(what, text.size(), limit);
-}
-
-absl::Status CheckName(absl::string_view what, absl::string_view name) {
-  if (std::ranges::any_of(name, absl::ascii_iscntrl)) {
-    return Invalid(what, " holds a control character");
-  }
-  return CheckSize(what, name.size(), kMaxNameBytes);
 }
 
 absl::Status CheckDuration(absl::string_view what, const google::protobuf::Duration& proto) {
@@ -172,6 +166,13 @@ void AddDifferences(const google::protobuf::Message& a, const google::protobuf::
 
 }  // namespace
 
+absl::Status CheckName(absl::string_view what, absl::string_view name) {
+  if (std::ranges::any_of(name, absl::ascii_iscntrl)) {
+    return Invalid(what, " holds a control character");
+  }
+  return CheckSize(what, name.size(), kMaxNameBytes);
+}
+
 absl::Status CheckFieldsAreKnown(const google::protobuf::Message& message) {
   using google::protobuf::FieldDescriptor;
   const google::protobuf::Reflection& reflection = *message.GetReflection();
@@ -232,6 +233,7 @@ absl::StatusOr<v1::SessionSpec> WithDefaults(v1::SessionSpec spec, const Config&
   task.set_name(std::string(NameOf(agent)));
   if (task.model().empty()) task.set_model(config.agents.at(agent).model);
   if (task.model().empty()) task.set_model(DefaultModel(agent));
+  PERCH_RETURN_IF_ERROR(ApplyProfile(spec));
   PERCH_RETURN_IF_ERROR(CheckTask(agent, task));
   return spec;
 }

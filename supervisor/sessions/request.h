@@ -11,6 +11,9 @@
 
 namespace perch {
 
+// INVALID_ARGUMENT if `name` is too long or has a control character.
+absl::Status CheckName(absl::string_view what, absl::string_view name);
+
 // INVALID_ARGUMENT names the field that is malformed or over its limit. It looks at the request
 // alone, so a request that passed once passes whenever it is repeated.
 absl::Status ValidateRequest(const v1::StartSessionRequest& request);

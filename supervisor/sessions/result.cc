@@ -10,6 +10,8 @@
 #include "base/units.h"
 #include "executors/agents/event_stream.h"
 #include "executors/keeper/leftovers.h"
+#include "policy/style/filler.h"
+#include "policy/style/style_choice.h"
 #include "supervisor/sessions/sealer.h"
 #include "supervisor/sessions/session_knowledge.h"
 #include "supervisor/sessions/session_path.h"
@@ -100,6 +102,7 @@ class ResultBuilder {
     if (agent_) PERCH_RETURN_IF_ERROR(AddAgentReport());
     PERCH_RETURN_IF_ERROR(AddCost());
     if (result_.record.has_worktree()) PERCH_RETURN_IF_ERROR(AddWork());
+    if (agent_) JudgeStyle();
     // Its output may quote Memory or Context.
     const Compressor* compressor =
         session_.purposes().empty() ? services_.compressor.get() : nullptr;
@@ -220,6 +223,24 @@ class ResultBuilder {
     return absl::OkStatus();
   }
 
+  void JudgeStyle() {
+    const std::string& message = transcript_.final_message;
+    if (session_.has_style()) {
+      v1::SessionStyle& style = *session_.mutable_style();
+      style.set_reply_characters(
+          std::ranges::count_if(message, [](char c) { return (c & 0xC0) != 0x80; }));
+      const bool is_tersest =
+          style.level() == v1::STYLE_LEVEL_ULTRA || (style.level() >= v1::STYLE_LEVEL_WENYAN_LITE &&
+                                                     style.level() <= v1::STYLE_LEVEL_WENYAN_ULTRA);
+      style.set_sanitized(services_.config.style.sanitize_responses && is_tersest &&
+                          DropFiller(message) != message);
+    }
+    if (session_.state() != v1::SESSION_STATE_SUCCEEDED) return;
+    if (const std::string breach = FindProfileBreach(session_, message); !breach.empty()) {
+      SetOutcome({v1::EXIT_REASON_PROFILE_VIOLATED, breach}, session_);
+    }
+  }
+
   absl::Status AddWork() {
     PERCH_ASSIGN_OR_RETURN(const auto changes,
                            StoreWork(services_, ending_.exit, sealer_, result_.record));
@@ -255,6 +276,12 @@ absl::StatusOr<Result> BuildResult(const Services& services, SessionRecord recor
   }
   SetOutcome(ending.exit ? JudgeExecutor(ending.exit->executor(), nullptr) : ending.refusal,
              session);
+  if (session.exit_reason() == v1::EXIT_REASON_STYLE_SET) {
+    const uint32_t budget = session.spec().projection_budget_bytes();
+    session.mutable_projection()->set_text(
+        session.exit_detail().substr(0, budget == 0 ? std::string::npos : budget));
+    session.clear_exit_detail();
+  }
   session.set_launched(false);
   session.clear_start_time();
   session.clear_worktree();

@@ -81,6 +81,15 @@ PathsConfig Services::CurrentPaths() const {
 }
 
 std::vector<std::string> Services::Warnings() const {
+  std::vector<std::string> warnings = WarningsOnConfigFile();
+  if (!style_texts.status().ok()) {
+    warnings.push_back(ToValidUtf8(
+        absl::StrCat("there are no styles or skills: ", style_texts.status().message())));
+  }
+  return warnings;
+}
+
+std::vector<std::string> Services::WarningsOnConfigFile() const {
   const absl::StatusOr<std::string> text = ReadConfigText(home.config_file);
   if (text.ok() && *text == config.text) return {};
   const absl::Status next = LoadConfig(home.config_file).status();

@@ -13,6 +13,7 @@
 #include "executors/keeper/session_directory.h"
 #include "policy/config.h"
 #include "policy/home.h"
+#include "policy/style/style_texts.h"
 #include "supervisor/sessions/journal.h"
 #include "supervisor/workspace/worktrees.h"
 
@@ -53,6 +54,7 @@ class Services {
   // Whoever has the services may write to it, as to the database.
   mutable ArtifactStore artifacts{*database, home.artifacts()};
   const Worktrees worktrees;
+  const StyleTexts style_texts{config.style};
   Installations installations;
   // Null for the native projector.
   std::unique_ptr<Compressor> compressor;
@@ -76,6 +78,7 @@ class Services {
   Services(const Home& home, Config config, std::unique_ptr<Database> database);
 
   absl::Status FindContainment();
+  std::vector<std::string> WarningsOnConfigFile() const;
 };
 
 }  // namespace perch

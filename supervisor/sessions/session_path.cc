@@ -99,6 +99,7 @@ gateway::v1::Plan GatewayPlan(const Services& services, const PathsConfig& paths
     *plan.mutable_proxy() = ProxyOf(session.path(), paths, services.home);
   }
   plan.set_forbids_proxies(!session.purposes().empty());
+  plan.set_shrinks_tools(session.style().shrinks_tools());
   plan.set_agent(session.spec().agent().name());
   plan.mutable_exact_tools()->Assign(paths.exact_tools.begin(), paths.exact_tools.end());
   const double limit = record.limits().spend_usd();
@@ -240,7 +241,14 @@ PathPlan PlanPath(Services& services, const ExecutorSite& site,
   // Without its gateway a canary's session still runs, at an unknown cost.
   const bool is_measured =
       is_in_canary && !session.assignment().excluded() && (!gateway || !gateway->url().empty());
-  plan.routes_model = session.path() != v1::PATH_DIRECT || has_spend_limit || is_measured;
+  const bool may_shrink = site.agent && services.config.style.shrink_tools;
+  const bool shrinks =
+      may_shrink && pairing.obstacle.empty() && (!gateway || !gateway->url().empty());
+  if (may_shrink && !shrinks)
+    AddWarning("its tools' descriptions stay as they are, since no gateway can serve it", session);
+  if (site.agent) session.mutable_style()->set_shrinks_tools(shrinks);
+  plan.routes_model =
+      session.path() != v1::PATH_DIRECT || has_spend_limit || is_measured || shrinks;
   plan.refusal = FindRefusal(pairing, plan.routes_model, gateway, session);
   // Only a gateway asks an upstream whether it is a proxy.
   const bool must_ask = holds_knowledge && std::ranges::any_of(routes, [](const auto& entry) {

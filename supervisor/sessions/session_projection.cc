@@ -13,6 +13,7 @@
 #include "artifacts/projection/projection.h"
 #include "base/text.h"
 #include "policy/limits.h"
+#include "policy/style/filler.h"
 
 namespace perch {
 namespace {
@@ -238,6 +239,12 @@ absl::StatusOr<v1::Projection> ProjectSession(const v1::Session& session, const 
   if (session.state() != v1::SESSION_STATE_SUCCEEDED && compressor == nullptr &&
       FavourFailures(parts)) {
     PERCH_RETURN_IF_ERROR(ShareOut(session, sealer, compressor, budget, parts));
+  }
+
+  for (Part& part : parts) {
+    if (session.style().sanitized() && part.artifact.ref() == session.final_message().ref()) {
+      part.shown.set_text(DropFiller(part.shown.text()));
+    }
   }
 
   v1::Projection projection = Summarise(parts);

@@ -15,6 +15,7 @@
 #include "policy/agent.h"
 #include "policy/config_table.h"
 #include "policy/limits.h"
+#include "policy/style/levels.h"
 #include "routing/canary/comparison.h"
 
 namespace perch {
@@ -52,6 +53,7 @@ class BenchReader {
     control.set_name("direct");
     control.set_path(v1::PATH_DIRECT);
     control.set_model(model);
+    ReadStyle(root, control);
     root.Table("arms", [&](ConfigTable& arms) {
       for (const std::string& name : arms.Keys()) {
         if (absl::EqualsIgnoreCase(name, control.name())) {
@@ -73,15 +75,26 @@ class BenchReader {
   }
 
  private:
+  static void ReadStyle(ConfigTable& keys, v1::Arm& arm) {
+    std::string name;
+    keys.Text("style", name);
+    if (!keys.Has("style")) return;
+    const absl::StatusOr<v1::StyleLevel> level = ParseLevel(name);
+    if (!level.ok())
+      return keys.Reject("style", absl::StrCat("is wrong: ", level.status().message()));
+    arm.set_style(*level);
+  }
+
   static v1::Arm ReadArm(ConfigTable& keys, const std::string& name, const std::string& model) {
     const std::vector<std::string> paths = {"direct", "headroom", "caveman"};
     v1::Arm arm;
     arm.set_name(name);
     arm.set_model(model);
     keys.Text("model", *arm.mutable_model());
+    ReadStyle(keys, arm);
     const size_t named = std::ranges::find(paths, absl::AsciiStrToLower(name)) - paths.begin();
     const std::optional<size_t> given = keys.Choice("path", paths);
-    if (!given && named == paths.size() && !keys.Has("model")) {
+    if (!given && named == paths.size() && !keys.Has("model") && !keys.Has("style")) {
       keys.Reject("path", "is missing, and the arm is not named for a path");
     }
     arm.set_path(static_cast<v1::Path>(v1::PATH_DIRECT + given.value_or(named % paths.size())));
@@ -144,7 +157,9 @@ std::string BenchFile::Fingerprint() const {
                      spec.bench().min_repeats(), " ", spec.arms_size())})
     add(part);
   for (const v1::Arm& arm : spec.arms()) {
-    for (const std::string& part : {arm.name(), v1::Path_Name(arm.path()), arm.model()}) add(part);
+    for (const std::string& part :
+         {arm.name(), v1::Path_Name(arm.path()), arm.model(), NameOfLevel(arm.style())})
+      add(part);
   }
   for (const BenchTask& task : tasks) {
     for (const std::string& part : {task.name, task.repository, task.commit, task.prompt,

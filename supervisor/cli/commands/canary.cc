@@ -14,6 +14,7 @@
 #include "base/proto_time.h"
 #include "base/units.h"
 #include "policy/limits.h"
+#include "policy/style/levels.h"
 #include "routing/canary/comparison.h"
 #include "supervisor/cli/commands/canary_check.h"
 #include "supervisor/cli/commands/commands.h"
@@ -60,23 +61,41 @@ absl::StatusOr<Weights> ParseWeights(const FlagValue& arms) {
   return weights;
 }
 
+// "PATH" or "PATH+STYLE".
+absl::StatusOr<v1::Arm> ParseArm(const std::string& name) {
+  const std::pair<std::string, std::string> parts = absl::StrSplit(name, absl::MaxSplits('+', 1));
+  v1::Path path = v1::PATH_AUTO;
+  if (!v1::Path_Parse("PATH_" + absl::AsciiStrToUpper(parts.first), &path) ||
+      path == v1::PATH_AUTO || path == v1::PATH_UNSPECIFIED) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--arms: ", Quoted(name), " is not direct, headroom or caveman, with or without +STYLE"));
+  }
+  v1::Arm arm;
+  arm.set_name(name);
+  arm.set_path(path);
+  if (name == parts.first) return arm;
+  PERCH_ASSIGN_OR_RETURN(const v1::StyleLevel level, ParseLevel(parts.second));
+  arm.set_style(level);
+  return arm;
+}
+
 absl::StatusOr<v1::CanarySpec> LiveSpec(const StartFlags& flags) {
   v1::CanarySpec spec;
-  PERCH_ASSIGN_OR_RETURN(Weights weights, ParseWeights(flags.arms));
-  std::ranges::stable_partition(weights, [](const auto& entry) { return entry.first == "direct"; });
-  if (weights[0].first != "direct")
-    return absl::InvalidArgumentError("--arms needs direct, the control");
+  PERCH_ASSIGN_OR_RETURN(const Weights weights, ParseWeights(flags.arms));
   for (const auto& [name, weight] : weights) {
-    v1::Path path = v1::PATH_AUTO;
-    if (!v1::Path_Parse("PATH_" + absl::AsciiStrToUpper(name), &path) || path == v1::PATH_AUTO ||
-        path == v1::PATH_UNSPECIFIED) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--arms: ", Quoted(name), " is not direct, headroom or caveman"));
-    }
-    v1::Arm& arm = *spec.add_arms();
-    arm.set_path(path);
-    arm.set_weight(weight);
+    PERCH_ASSIGN_OR_RETURN(*spec.add_arms(), ParseArm(name));
+    spec.mutable_arms()->rbegin()->set_weight(weight);
   }
+  // The control is plain "direct", or else the first on that path.
+  std::stable_sort(spec.mutable_arms()->pointer_begin(), spec.mutable_arms()->pointer_end(),
+                   [](auto* a, auto* b) {
+                     const auto rank = [](const v1::Arm& arm) {
+                       return std::pair(arm.path() != v1::PATH_DIRECT, arm.name() != "direct");
+                     };
+                     return rank(*a) < rank(*b);
+                   });
+  if (spec.arms(0).path() != v1::PATH_DIRECT)
+    return absl::InvalidArgumentError("--arms needs direct, the control");
   spec.set_agent(flags.agent.value_or(""));
   spec.mutable_live()->set_model(flags.model.value_or(""));
   if (double margin = 0; flags.margin) {
@@ -171,8 +190,8 @@ Command StartCommand() {
   return {
       .name = "start",
       .summary = "Assign the sessions that ask for `--path auto` to arms at random",
-      .flags = {{"--arms", "PATH=WEIGHT,...", "The paths and their shares; direct is the control",
-                 &flags->arms},
+      .flags = {{"--arms", "PATH[+STYLE]=WEIGHT,...",
+                 "The paths and their shares; direct is the control", &flags->arms},
                 {"--agent", "NAME",
                  "Whose sessions take part, or command (default: from the config)", &flags->agent},
                 {"--model", "MODEL", "The model that they ask for (default: from the config)",
