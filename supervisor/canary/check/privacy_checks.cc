@@ -8,6 +8,7 @@
 #include "absl/strings/strip.h"
 #include "absl/strings/substitute.h"
 #include "base/ids.h"
+#include "routing/http/client.h"
 #include "routing/wire/json.h"
 #include "supervisor/canary/check/checks.h"
 #include "supervisor/canary/check/scratch.h"
@@ -127,15 +128,32 @@ struct Place {
   bool is_telemetry = false;
 };
 
+absl::StatusOr<std::string> FetchMetrics(const v1::HttpStatus& http, absl::Duration patience) {
+  PERCH_RETURN_IF_ERROR(Require(!http.url().empty(), "the daemon has no metrics: " + http.error()));
+  PERCH_ASSIGN_OR_RETURN(const Url url, Url::Parse(http.url()));
+  HttpClient client(url, std::nullopt, absl::ZeroDuration());
+  HttpHead head{.method = "GET", .target = "/metrics"};
+  PERCH_ASSIGN_OR_RETURN(
+      const std::unique_ptr<HttpStream> stream,
+      client.Send(head, "", {.check = DeferredSignals::Check, .limit = patience}));
+  PERCH_RETURN_IF_ERROR(stream->ReadResponse(head.method).status());
+  PERCH_ASSIGN_OR_RETURN(std::string text, stream->ReadBody(kMaxFileBytes));
+  PERCH_RETURN_IF_ERROR(Require(absl::StrContains(text, "perch_sessions_accepted_total"),
+                                "the daemon's metrics count no sessions"));
+  return text;
+}
+
 // Every place in which the telemetry check looks.
 absl::StatusOr<std::vector<Place>> PlacesToLook(Rig& rig, const std::string& id) {
   PERCH_ASSIGN_OR_RETURN(const std::string log, ReadFile(rig.home().log_file(), kMaxFileBytes));
   PERCH_ASSIGN_OR_RETURN(const auto status, rig.client().Call(v1::GetStatusRequest()));
   PERCH_ASSIGN_OR_RETURN(const v1::Session session, rig.Get(id));
   PERCH_RETURN_IF_ERROR(Require(absl::StrContains(log, id), "the daemon logged no session"));
+  PERCH_ASSIGN_OR_RETURN(const std::string metrics, FetchMetrics(status.http(), rig.patience()));
   std::vector<Place> places = {
       {"the daemon's log", log, /*is_telemetry=*/true},
       {"the daemon's status", status.SerializeAsString(), /*is_telemetry=*/true},
+      {"the daemon's metrics", metrics, /*is_telemetry=*/true},
       {"the session's record", session.SerializeAsString()},
       {"what the proxy was given", rig.FakeProxyRecord()}};
   for (const std::string& file : FilesUnder(rig.home().directory)) {
@@ -220,7 +238,7 @@ absl::Status CheckTelemetry(CheckRun& run) {
       Require(session.exit_code() == 3, "the session ended early, as " + DescribeEnd(session)));
   PERCH_RETURN_IF_ERROR(RequirePath(session, rig.path()));
   PERCH_RETURN_IF_ERROR(RequireNoLeak(rig, id, mark));
-  return run.Pass("no content in the log, and the credential nowhere");
+  return run.Pass("no content in the log or metrics, and the credential nowhere");
 }
 
 }  // namespace perch
