@@ -61,7 +61,12 @@ absl::StatusOr<std::vector<Step>> LoadSteps(const std::string& prompt) {
     if (!list.ok()) return list.status();
     return ParseSteps(*list);
   }
-  if (const Json list = ParseOrDiscard(prompt); list.is_array()) {
+  // perch tells Codex of a chat's new style in a block before the prompt.
+  const std::string block_end = "</instructions_update>";
+  const size_t end =
+      prompt.starts_with("<instructions_update>") ? prompt.find(block_end) : std::string::npos;
+  const size_t start = end == std::string::npos ? 0 : end + block_end.size();
+  if (const Json list = ParseOrDiscard(prompt.substr(start)); list.is_array()) {
     return ParseSteps(list);
   }
   return std::vector<Step>{step::Say{"Done."}};
