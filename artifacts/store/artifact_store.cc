@@ -6,6 +6,7 @@
 #include "base/error_reason.h"
 #include "base/ids.h"
 #include "base/proto_time.h"
+#include "base/stored_message.h"
 #include "base/text.h"
 
 namespace perch {
@@ -142,6 +143,17 @@ absl::StatusOr<uint64_t> ArtifactStore::StoredBytes(const std::string& tenant) c
   store::v1::QuotaRecord quota;
   if (!quota.ParseFromString(*value)) return absl::DataLossError("a quota record is damaged");
   return quota.stored_bytes();
+}
+
+absl::StatusOr<std::map<std::string, uint64_t>> ArtifactStore::StoredBytesByTenant() const {
+  PERCH_ASSIGN_OR_RETURN(const auto entries, database_.Range(QuotaKey(""), "", "\xff", SIZE_MAX));
+  std::map<std::string, uint64_t> by_tenant;
+  for (const auto& [tenant, value] : entries) {
+    store::v1::QuotaRecord quota;
+    PERCH_RETURN_IF_ERROR(ParseStored(value, quota));
+    by_tenant[tenant] = quota.stored_bytes();
+  }
+  return by_tenant;
 }
 
 absl::StatusOr<uint64_t> ArtifactStore::UsedBytes(const std::string& tenant) const {

@@ -46,7 +46,8 @@ class ArtifactStore {
   absl::StatusOr<Record> SetPinned(const std::string& tenant, const std::string& ref, bool pinned);
   // What the tenant's artifacts take.
   absl::StatusOr<uint64_t> StoredBytes(const std::string& tenant) const;
-  // The same, with those that are being written.
+  absl::StatusOr<std::map<std::string, uint64_t>> StoredBytesByTenant() const;
+  // A tenant's, with those that are being written.
   absl::StatusOr<uint64_t> UsedBytes(const std::string& tenant) const;
 
   // The next few records of every tenant, expired ones too, in the order of their refs. `position`

@@ -7,7 +7,6 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 #include "base/proto_time.h"
-#include "base/stored_message.h"
 #include "supervisor/sessions/canary_reading.h"
 
 namespace perch {
@@ -20,10 +19,6 @@ constexpr std::chrono::milliseconds kPatience(500);
 constexpr int kVerdictLifetimeFactor = 100;
 constexpr SteadyClock::duration kMaxVerdictLifetime = std::chrono::minutes(1);
 
-// These reads span all tenants. docs/architecture.md lists the keys.
-constexpr char kCanaryKeys[] = "canary/";
-constexpr char kQuotaKeys[] = "quota/";
-
 CanaryDesign DesignOf(const v1::Canary& canary) {
   return canary.spec().has_live() ? CanaryDesign::kLive : CanaryDesign::kBench;
 }
@@ -32,16 +27,13 @@ using CanariesByTenant = std::map<std::pair<std::string, CanaryDesign>, v1::Cana
 
 // Each tenant's newest of each design, unless it has been stopped. A finished bench is seldom
 // stopped.
-absl::StatusOr<CanariesByTenant> CurrentCanaries(const Database& database) {
+absl::StatusOr<CanariesByTenant> CurrentCanaries(Database& database) {
   CanariesByTenant newest;
-  PERCH_RETURN_IF_ERROR(ScanMessages<CanaryStore::Record>(
-      database, kCanaryKeys, "", [&newest](CanaryStore::Record record) {
-        v1::Canary& canary = *record.mutable_canary();
-        if (canary.spec().has_live() && canary.has_stop_time()) return true;
-        v1::Canary& held = newest[{canary.tenant(), DesignOf(canary)}];
-        if (FromProto(canary.create_time()) > FromProto(held.create_time())) held.Swap(&canary);
-        return true;
-      }));
+  PERCH_RETURN_IF_ERROR(CanaryStore(database).VisitAll([&newest](v1::Canary& canary) {
+    if (canary.spec().has_live() && canary.has_stop_time()) return;
+    v1::Canary& held = newest[{canary.tenant(), DesignOf(canary)}];
+    if (FromProto(canary.create_time()) > FromProto(held.create_time())) held.Swap(&canary);
+  }));
   std::erase_if(newest, [](const auto& entry) { return entry.second.has_stop_time(); });
   return newest;
 }
@@ -116,18 +108,13 @@ absl::Status Scraper::ReadStore() {
 
   double total = 0;
   double fullest = 0;
-  absl::Status parsed;
-  PERCH_RETURN_IF_ERROR(services_.database->Scan(
-      kQuotaKeys, "", [&](absl::string_view tenant, absl::string_view value) {
-        store::v1::QuotaRecord record;
-        parsed = ParseStored(value, record);
-        const auto stored = static_cast<double>(record.stored_bytes());
-        const uint64_t quota = services_.config.store.QuotaOf(std::string(tenant));
-        total += stored;
-        if (quota != 0) fullest = std::max(fullest, stored / static_cast<double>(quota));
-        return parsed.ok();
-      }));
-  PERCH_RETURN_IF_ERROR(parsed);
+  PERCH_ASSIGN_OR_RETURN(const auto by_tenant, services_.artifacts.StoredBytesByTenant());
+  for (const auto& [tenant, bytes] : by_tenant) {
+    const auto stored = static_cast<double>(bytes);
+    const uint64_t quota = services_.config.store.QuotaOf(tenant);
+    total += stored;
+    if (quota != 0) fullest = std::max(fullest, stored / static_cast<double>(quota));
+  }
   metrics_.store_bytes.Set(total);
   metrics_.store_quota_ratio.Set(fullest);
   return absl::OkStatus();

@@ -115,6 +115,13 @@ absl::StatusOr<v1::ListCanariesResponse> CanaryStore::List(
   return page;
 }
 
+absl::Status CanaryStore::VisitAll(const std::function<void(v1::Canary&)>& visit) const {
+  return ScanMessages<Record>(database_, kCanaryPrefix, "", [&visit](Record record) {
+    visit(*record.mutable_canary());
+    return true;
+  });
+}
+
 void CanaryStore::SaveRun(const Run& run, Batch& batch) {
   batch.Put(RunKey(run), run.SerializeAsString());
 }
@@ -151,16 +158,11 @@ absl::StatusOr<std::optional<v1::ProxyCheck>> CanaryStore::LoadCheck(
 
 absl::Status CanaryStore::ForgetIdle(absl::Time time) const {
   std::vector<v1::Canary> old;
-  PERCH_RETURN_IF_ERROR(
-      ScanMessages<Record>(database_, kCanaryPrefix, "", [&](const Record& record) {
-        const v1::Canary& canary = record.canary();
-        const bool is_live = canary.spec().has_live() && !canary.has_stop_time();
-        if (!is_live &&
-            std::max(FromProto(canary.create_time()), FromProto(canary.stop_time())) < time) {
-          old.push_back(canary);
-        }
-        return true;
-      }));
+  PERCH_RETURN_IF_ERROR(VisitAll([&](const v1::Canary& canary) {
+    const bool is_live = canary.spec().has_live() && !canary.has_stop_time();
+    if (!is_live && std::max(FromProto(canary.create_time()), FromProto(canary.stop_time())) < time)
+      old.push_back(canary);
+  }));
   for (const v1::Canary& canary : old) {
     Batch batch;
     bool is_idle = true;

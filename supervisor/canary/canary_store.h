@@ -35,6 +35,9 @@ class CanaryStore {
   absl::StatusOr<v1::ListCanariesResponse> List(const std::string& tenant,
                                                 const v1::ListCanariesRequest& request) const;
 
+  // Of every tenant. `visit` must not use the database.
+  absl::Status VisitAll(const std::function<void(v1::Canary&)>& visit) const;
+
   static void SaveRun(const Run& run, Batch& batch);
   // In the order of their units: all, or those of one. `visit` may use the database.
   absl::Status VisitRuns(const std::string& canary_id, std::optional<uint64_t> unit,

@@ -4,7 +4,7 @@ import pytest
 from api import Api, refusal
 from canned_server import command, text
 from experiment import PROMPT, gates, verdict
-from harness import gate, outcome, script
+from harness import gate, outcome, script, wait_until
 from paths.proxied import COMPLETED, route
 
 # isort: split
@@ -236,3 +236,14 @@ def test_an_orchestrator_can_drive_a_bench_and_cannot_fill_a_place_twice(lab):
     request.spec.title = "other"
     assert refusal(lambda: api.canaries.StartCanary(request))[0] == "ALREADY_EXISTS"
     api.channel.close()
+
+
+def test_a_stopped_canary_is_forgotten_with_its_sessions_and_a_live_one_never(lab):
+    lab.perch.configure({"store": {"retention": "200ms", "keys_outlive": "200ms"}})
+    start(lab, "direct=1,caveman=0")
+    lab.perch.ok("canary", "stop")
+    live = start(lab, "direct=1,caveman=0")
+
+    wait_until(lambda: len(lab.perch.json("canary", "ls")["canaries"]) < 2, "the collection")
+
+    assert lab.perch.json("canary", "ls")["canaries"] == [live]
