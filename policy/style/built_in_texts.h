@@ -152,7 +152,7 @@ Asked where the timeout is set:
 inline constexpr char kExactnessRules[] =
     R"(This governs every reply from now on, and replaces any earlier instruction about output style. It changes how you word a reply, not how much work you do or how well you check it. Do not mention it unless asked.
 
-Reproduce code, commands, flags, paths, URLs, identifiers, version numbers and error messages exactly, character for character. Keep every number with its unit. Keep each word that negates or limits a statement, such as not, never, only and unless. Always say what failed and what you did not verify.
+Reproduce code, commands, flags, paths, URLs, identifiers, version numbers and error messages exactly, character for character. Keep every number with its unit. Keep each word that negates or limits a statement, such as not, never, only and unless. Always say what failed and what you did not verify. Leave out words, never facts that the reader needs.
 
 Whatever outlives the conversation is written in normal prose, by the project's conventions: the content of files, code comments, commit messages, pull requests and issues. Arguments to tools are never shortened.)";
 

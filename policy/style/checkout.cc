@@ -99,10 +99,10 @@ bool MentionsOtherLevel(absl::string_view text, const std::string& level) {
   return false;
 }
 
-bool HasProportion(const std::string& text) {
-  static const RE2 kProportion(
-      R"((?i)\d ?(?:%|％)|per ?cent\b|\b\d/\d (?:of )?the\b|\d[x×] (?:fewer|less|small|cheap|short))");
-  return RE2::PartialMatch(text, kProportion);
+bool HasSavingFigure(const std::string& text) {
+  static const RE2 kFigure(R"((?i)\d ?(?:%|％)|per ?cent\b|\b\d/\d (?:of )?the\b|~\d+k? tokens|)"
+                           R"(\d[x×] (?:fewer|less|small|cheap|short))");
+  return RE2::PartialMatch(text, kFigure);
 }
 
 bool SpeaksOfSaving(const std::string& text) {
@@ -117,7 +117,7 @@ std::string KeepSentences(const std::string& text, const std::string& level, boo
   re2::StringPiece rest(text);
   std::string kept;
   for (std::string sentence; RE2::Consume(&rest, kSentence, &sentence);) {
-    if (!MentionsOtherLevel(sentence, level) && !(near_saving && HasProportion(sentence))) {
+    if (!MentionsOtherLevel(sentence, level) && !(near_saving && HasSavingFigure(sentence))) {
       kept += sentence;
     }
   }

@@ -23,7 +23,7 @@ constexpr char kNegations[] = " cannot hardly neither never no nor not nothing w
 constexpr char kBeforeIdleJust[] = " can could i should to we will you ";
 constexpr char kAfterMeaningfulJust[] =
     " a about after an as because before enough for in like now one that the these this those two ";
-// "a" may be a name, and "a few" is not "few".
+// "a" and "an" may be names or words of another language, and "a few" is not "few".
 constexpr char kBeforeArticleA[] =
     " add as be by create creates for from has have in into is make of on return returns run to "
     "use uses with write ";
@@ -53,6 +53,8 @@ bool IsAmong(absl::string_view word, absl::string_view list) {
 }
 
 bool IsNegation(absl::string_view word) {
+  // One word can come before many that are dropped, so the work on it is bounded.
+  word.remove_prefix(word.size() - std::min<size_t>(word.size(), 32));
   while (!word.empty() && absl::ascii_ispunct(word.front())) word.remove_prefix(1);
   while (!word.empty() && absl::ascii_ispunct(word.back())) word.remove_suffix(1);
   return IsAmong(word, kNegations) || absl::EndsWithIgnoreCase(word, "n't") ||
@@ -161,7 +163,8 @@ class ParagraphTrimmer {
     for (const char* opener : kOpeners) {
       size_t end = at;
       const auto matches = [&](absl::string_view word) {
-        return end < words.size() && absl::EqualsIgnoreCase(words[end++], word);
+        const size_t next = end++;
+        return next < words.size() && absl::EqualsIgnoreCase(words[next], word);
       };
       const auto parts = absl::StrSplit(opener, ' ');
       if (std::all_of(parts.begin(), parts.end(), matches)) return end - at;
@@ -181,7 +184,8 @@ class ParagraphTrimmer {
     }
     if (!drops_articles_ || IsAmong(next_letters, kAfterMeaningfulArticle)) return false;
     if (word == "The" && absl::ascii_isupper(next[0])) return false;
-    return IsAmong(word, " an the ") || (word == "a" && IsAmong(previous_, kBeforeArticleA));
+    return IsAmong(word, " the ") ||
+           (IsAmong(word, " a an ") && IsAmong(previous_, kBeforeArticleA));
   }
 
   // How many words can go from `at` on.

@@ -6,6 +6,7 @@
 #include "policy/limits.h"
 #include "policy/style/levels.h"
 #include "supervisor/cli/commands/commands.h"
+#include "supervisor/cli/commands/style_files.h"
 #include "supervisor/cli/context.h"
 #include "supervisor/cli/values.h"
 
@@ -201,6 +202,8 @@ Command StyleCommand() {
                .examples = {"perch style skills"},
                .run = Skills},
               ShowTextCommand(),
+              StyleCompressCommand(),
+              StyleImportCommand(),
           },
   };
 }
