@@ -67,6 +67,7 @@ lint() {
   need_packages clang-tidy-22 shellcheck
   check clang-format with_files '*.cc' '*.h' -- clang-format-19 --dry-run --Werror
   check type-names check_type_names
+  check honesty "$VENV/bin/python" scripts/honesty.py
   check buf-lint run_buf lint
   check buf-format run_buf format --diff --exit-code
   check ruff-check "$VENV/bin/ruff" check --quiet
