@@ -5,6 +5,9 @@ target_link_libraries(bench-latency PRIVATE perch_database perch_grpc)
 add_executable(bench-fill fill.cc)
 target_link_libraries(bench-fill PRIVATE perch_sessions)
 
+# The dashboard's test fills a journal too.
+add_dependencies(tests bench-fill)
+
 add_executable(bench-relay relay.cc)
 target_link_libraries(bench-relay PRIVATE perch_http)
 

@@ -31,7 +31,7 @@ export async function read(api, ref, range, most) {
 /**
  * A button that puts a piece of a range in its own place, followed by a button for the rest.
  * @param {Api} api @param {string} ref @param {Range} range @param {string} label
- * @param {(text: string) => import("./dom.js").Child} render
+ * @param {(text: string, offset: number) => import("./dom.js").Child} render
  * @returns {HTMLElement}
  */
 export function expander(api, ref, range, label, render) {
@@ -49,7 +49,11 @@ export function expander(api, ref, range, label, render) {
           ? data.length
           : data.lastIndexOf(LINE_FEED, PIECE_BYTES - 1) + 1 || characterStart(data, PIECE_BYTES);
       const rest = { offset: start + size, length: end - start - size };
-      const shown = h("span.expanded", { tabindex: -1 }, render(decode(data.subarray(0, size))));
+      const shown = h(
+        "span.expanded",
+        { tabindex: -1 },
+        render(decode(data.subarray(0, size)), start),
+      );
       const hadFocus = document.activeElement === button;
       place.replaceWith(
         shown,

@@ -66,7 +66,7 @@ function showReport(page, canaries, report) {
       ),
     verdictCard(page, report, current),
     h(
-      "div.columns",
+      "div.columns.evidence",
       {},
       h(
         "div.stack",

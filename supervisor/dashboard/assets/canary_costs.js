@@ -185,7 +185,14 @@ export function armsCard({ canary, arms }) {
         ".number",
       ],
       ["Median time", ({ totals }) => duration(totals.median_latency), ".number"],
-      ["Cache reads", ({ totals }) => percent(totals.cache_read_share), ".number"],
+      [
+        "Cache reads",
+        ({ totals }) =>
+          totals.cost_usd > 0 || totals.cache_read_share > 0
+            ? percent(totals.cache_read_share)
+            : NONE,
+        ".number",
+      ],
     ]),
   );
 }

@@ -31,7 +31,7 @@ function intervalCard(arm, unitName, { title, field, scale, threshold, side, uni
         }
       : [];
   });
-  if (!latest || !(scale > 0) || points.length === 0)
+  if (!latest || !(scale > 0) || points.length < 2)
     return card(title, "", note(`There are too few ${unitName}s for an interval yet.`));
   const [low, mean, high] = [latest.low / scale, latest.mean / scale, latest.high / scale];
   const range = `between ${signed(low, unit)} and ${signed(high, unit)}`;
@@ -56,7 +56,7 @@ function intervalCard(arm, unitName, { title, field, scale, threshold, side, uni
       const edge = {
         borderColor: colour("band-edge"),
         borderWidth: 1,
-        pointRadius: points.length === 1 ? 3 : 0,
+        pointRadius: 0,
       };
       return {
         type: "line",

@@ -115,6 +115,12 @@ export function verdictCard(page, report, arm) {
       arm.config_change && [
         note("To promote it, set this in config.toml and run ", code("perch stop"), ":"),
         h("pre.output", {}, arm.config_change.trim()),
+        slug(arm.arm.path) !== "direct" &&
+          note(
+            "A default path is for every agent and model. ",
+            code("--path"),
+            " on these sessions alone is narrower.",
+          ),
       ],
     ),
     haltButton(page, report.canary, arm.arm.name),

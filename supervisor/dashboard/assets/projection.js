@@ -15,6 +15,20 @@ function ownRefs({ stdout, stderr, final_message, verification, worktree }) {
   );
 }
 
+/**
+ * The line break before a marker is the content's own only if the byte before the gap is one, so that
+ * byte is read too.
+ * @param {import("./api.js").Api} api @param {string} ref
+ * @param {number} first @param {number} last @param {boolean} followsBreak
+ */
+function byteGap(api, ref, first, last, followsBreak) {
+  const offset = followsBreak ? first - 1 : first;
+  const range = { bytes: { offset, length: last - offset + 1 } };
+  return expander(api, ref, range, `Show ${bytes(last - first + 1)}`, (piece, start) =>
+    start < first && piece[0] !== "\n" ? piece.slice(1) : piece,
+  );
+}
+
 /** @param {import("./api.js").Api} api @param {Session} session @param {string} text */
 export function projectionText(api, session, text) {
   const own = ownRefs(session);
@@ -25,17 +39,20 @@ export function projectionText(api, session, text) {
     ref = named ?? mentioned ?? ref;
     const [first, last] = [Number(from), Number(to)];
     if (!own.includes(ref) || !(first <= last)) continue;
-    const length = last - first + 1;
-    const range =
-      unit === "lines" ? { lines: { first, last } } : { bytes: { offset: first, length } };
-    const label =
-      unit === "lines"
-        ? `Show ${counted(length, "line")} (${count(first)}–${count(last)})`
-        : `Show ${bytes(length)}`;
-    parts.push(
-      text.slice(shownUpTo, match.index),
-      expander(api, ref, range, label, (piece) => piece),
-    );
+    const before = text.slice(shownUpTo, match.index);
+    if (unit === "lines") {
+      const label = `Show ${counted(last - first + 1, "line")} (${count(first)}–${count(last)})`;
+      parts.push(
+        before,
+        expander(api, ref, { lines: { first, last } }, label, (piece) => piece),
+      );
+    } else {
+      const followsBreak = first > 0 && before.endsWith("\n");
+      parts.push(
+        followsBreak ? before.slice(0, -1) : before,
+        byteGap(api, ref, first, last, followsBreak),
+      );
+    }
     shownUpTo = match.index + marker.length;
   }
   return h("pre.output", {}, parts, text.slice(shownUpTo));

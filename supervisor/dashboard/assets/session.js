@@ -94,7 +94,7 @@ function cancelButton(page, { id }) {
   const onclick = () =>
     confirmAction({
       question: "Cancel this session?",
-      consequence: "Its processes are stopped. What it has written so far is kept.",
+      consequence: "It is stopped, and what it has written so far is kept.",
       label: "Cancel session",
       act: () => page.api.call("SessionService/CancelSession", { id }).then(() => page.refresh()),
     });

@@ -47,9 +47,19 @@ export function timeline(session) {
   return h(
     "ol.card.timeline",
     { "aria-label": "Timeline" },
-    step("good", "Arrived", create_time, `waited ${between(create_time, start_time ?? end_time)}`),
+    step(
+      "good",
+      "Arrived",
+      create_time,
+      `${isActive(session) && !start_time ? "waiting for" : "waited"} ${between(create_time, start_time ?? end_time)}`,
+    ),
     start_time
-      ? step("good", "Launched", start_time, `ran ${between(start_time, end_time)}`)
+      ? step(
+          "good",
+          "Launched",
+          start_time,
+          `${end_time ? "ran" : "running for"} ${between(start_time, end_time)}`,
+        )
       : step(end_time ? "plain" : "wait", end_time ? "Not launched" : "Launch", undefined, ""),
     end_time ? step(toneOf(state), words(state), end_time) : step("wait", "End", undefined),
   );

@@ -103,6 +103,6 @@ export function sessionTable(sessions, isBrief = false) {
     ["Session", summary, ".grow"],
     ["Agent", agentOf, ".optional"],
     ...(isBrief ? [] : details),
-    ["Time", timeTaken, ".number"],
+    ["Time", timeTaken, ".number.optional"],
   ]);
 }

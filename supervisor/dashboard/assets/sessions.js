@@ -175,7 +175,7 @@ function results(parameters, { sessions, next_page_token }) {
       turn("Older", next_page_token || false),
     ),
   );
-  if (sessions.length > 0) return [sessionTable(sessions), pager];
+  if (sessions.length > 0) return [sessionTable(sessions), (token || next_page_token) && pager];
   if (next_page_token) return [empty("No match so far", "“Older” searches further back."), pager];
   if (["state", "agent", "reason", "q", "page"].some((name) => parameters.has(name)))
     return noMatch("");
