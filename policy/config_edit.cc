@@ -1,21 +1,17 @@
 #include "policy/config_edit.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <toml++/toml.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <optional>
 #include <sstream>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "base/user_file.h"
 #include "policy/config.h"
 
 namespace perch {
@@ -29,9 +25,10 @@ std::optional<toml::table> ParseToml(absl::string_view text) {
   }
 }
 
-std::string TomlString(const std::string& value) {
+std::string AsToml(const ConfigValue& value) {
+  if (const bool* flag = std::get_if<bool>(&value)) return *flag ? "true" : "false";
   std::ostringstream quoted;
-  quoted << toml::toml_formatter(toml::value<std::string>(value),
+  quoted << toml::toml_formatter(toml::value<std::string>(std::get<std::string>(value)),
                                  toml::format_flags::allow_unicode_strings);
   return quoted.str();
 }
@@ -60,16 +57,16 @@ toml::source_index LastLineOf(const toml::table& table) {
 
 // Puts the value where it belongs if the file has the usual layout. The caller checks the result.
 std::string PlaceValue(std::string text, const toml::table& root, const std::string& table_name,
-                       const std::string& key, const std::string& value) {
+                       const std::string& key, const ConfigValue& value) {
   const toml::table* table = root.at_path(table_name).as_table();
   if (const toml::node* old = table == nullptr ? nullptr : table->get(key)) {
     const size_t begin = OffsetOf(text, old->source().begin);
-    return text.replace(begin, OffsetOf(text, old->source().end) - begin, TomlString(value));
+    return text.replace(begin, OffsetOf(text, old->source().end) - begin, AsToml(value));
   }
 
   const absl::string_view newline = absl::StrContains(text, "\r\n") ? "\r\n" : "\n";
   const bool is_empty = StripBom(text).empty();
-  std::string lines = absl::StrCat(key, " = ", TomlString(value), newline);
+  std::string lines = absl::StrCat(key, " = ", AsToml(value), newline);
   size_t at = text.size();
   if (table == nullptr) {
     lines = absl::StrCat(is_empty ? "" : newline, "[", table_name, "]", newline, lines);
@@ -82,34 +79,14 @@ std::string PlaceValue(std::string text, const toml::table& root, const std::str
 
 // False if something other than a table is in the way.
 bool SetValue(toml::table& root, const std::string& table_name, const std::string& key,
-              const std::string& value) {
+              const ConfigValue& value) {
   toml::table* table = &root;
   for (const absl::string_view name : absl::StrSplit(table_name, '.')) {
     table = table->insert(std::string(name), toml::table()).first->second.as_table();
     if (table == nullptr) return false;
   }
-  table->insert_or_assign(key, value);
+  std::visit([&](const auto& held) { table->insert_or_assign(key, held); }, value);
   return true;
-}
-
-absl::Status ReplaceFile(const std::string& path, absl::string_view content) {
-  struct stat old{};
-  const bool exists = stat(path.c_str(), &old) == 0;
-  if (exists && access(path.c_str(), W_OK) != 0) return ErrnoError(path);
-
-  std::string temporary = path + ".XXXXXX";
-  const UniqueFd file(mkostemp(temporary.data(), O_CLOEXEC));
-  if (!file.valid()) return ErrnoError(absl::StrCat("cannot write beside ", path));
-  absl::Cleanup discard = [&temporary] { unlink(temporary.c_str()); };
-  if (exists && (fchown(file.get(), old.st_uid, old.st_gid) != 0 ||
-                 fchmod(file.get(), old.st_mode & ALLPERMS) != 0)) {
-    return ErrnoError(absl::StrCat("cannot keep the owner and mode of ", path));
-  }
-  PERCH_RETURN_IF_ERROR(WithContext(path, WriteAll(file.get(), content)));
-  PERCH_RETURN_IF_ERROR(WithContext(path, SyncFile(file.get())));
-  PERCH_RETURN_IF_ERROR(RenameDurably(temporary, path));
-  std::move(discard).Cancel();
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -117,7 +94,7 @@ absl::Status ReplaceFile(const std::string& path, absl::string_view content) {
 std::string ConfigEdit::Lines() const {
   std::string lines = absl::StrCat("[", table, "]\n");
   for (const auto& [key, value] : values) {
-    absl::StrAppend(&lines, key, " = ", TomlString(value), "\n");
+    absl::StrAppend(&lines, key, " = ", AsToml(value), "\n");
   }
   return lines;
 }
@@ -132,7 +109,7 @@ bool SameButForPins(absl::string_view first, absl::string_view second) {
     std::optional<toml::table> root = ParseToml(text);
     for (const char* table : {"paths.caveman", "paths.headroom"}) {
       for (const char* key : {"binary", "sha256", "mcp_binary", "mcp_sha256"}) {
-        if (root) SetValue(*root, table, key, "");
+        if (root) SetValue(*root, table, key, std::string());
       }
     }
     return root;
@@ -145,7 +122,8 @@ absl::StatusOr<std::string> ApplyConfigEdit(absl::string_view text, const Config
   for (const auto& [key, value] : edit.values) {
     std::optional<toml::table> expected = ParseToml(edited);
     if (!expected.has_value()) return absl::FailedPreconditionError("it is not valid TOML");
-    if (expected->at_path(edit.table)[key].value<std::string>() == value) continue;
+    const auto old = expected->at_path(edit.table)[key];
+    if (std::visit([&old](const auto& held) { return old == held; }, value)) continue;
     edited = PlaceValue(std::move(edited), *expected, edit.table, key, value);
     if (!SetValue(*expected, edit.table, key, value) || ParseToml(edited) != expected) {
       return absl::FailedPreconditionError(
@@ -158,19 +136,16 @@ absl::StatusOr<std::string> ApplyConfigEdit(absl::string_view text, const Config
 
 absl::Status EditConfigFile(const std::string& path, const ConfigEdit& edit) {
   PERCH_RETURN_IF_ERROR(MakeDirectoriesDurably(ParentOf(path)));
-  std::string target = path;
-  if (PathExists(path)) {
-    PERCH_ASSIGN_OR_RETURN(target, RealPath(path));
+  while (true) {
+    PERCH_ASSIGN_OR_RETURN(const std::string text, ReadConfigText(path));
+    const absl::StatusOr<std::string> edited = ApplyConfigEdit(text, edit);
+    PERCH_RETURN_IF_ERROR(WithContext(path, edited.status()));
+    PERCH_RETURN_IF_ERROR(ParseConfig(*edited, path).status());
+    if (*edited == text) return absl::OkStatus();
+    absl::Status replaced = ReplaceUserFile(path, text, *edited, Backup::kNone).status();
+    // Otherwise another edit came first.
+    if (!absl::IsAborted(replaced)) return replaced;
   }
-  // On the directory, since the file itself is replaced.
-  PERCH_ASSIGN_OR_RETURN(const UniqueFd lock, OpenDirectory(ParentOf(target)));
-  if (TEMP_FAILURE_RETRY(flock(lock.get(), LOCK_EX)) != 0) return ErrnoError(ParentOf(target));
-
-  PERCH_ASSIGN_OR_RETURN(const std::string text, ReadConfigText(target));
-  const absl::StatusOr<std::string> edited = ApplyConfigEdit(text, edit);
-  PERCH_RETURN_IF_ERROR(WithContext(path, edited.status()));
-  PERCH_RETURN_IF_ERROR(ParseConfig(*edited, path).status());
-  return *edited == text ? absl::OkStatus() : ReplaceFile(target, *edited);
 }
 
 }  // namespace perch

@@ -3,20 +3,23 @@
 
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "base/status.h"
 
 namespace perch {
 
-// Text values for keys of one table.
+using ConfigValue = std::variant<std::string, bool>;
+
+// Values for keys of one table.
 struct ConfigEdit {
   // As a person would write them: the table's header and a line for each key.
   std::string Lines() const;
 
   // Bare keys with dots between them, such as "paths.caveman".
   std::string table;
-  std::vector<std::pair<std::string, std::string>> values;
+  std::vector<std::pair<std::string, ConfigValue>> values;
 };
 
 // Whether the TOML `text` has the key with this dotted name.
