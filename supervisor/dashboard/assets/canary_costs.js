@@ -20,7 +20,7 @@ import { clean } from "./text.js";
 import { colour } from "./theme.js";
 import { card, note, stateBadge, table } from "./widgets.js";
 
-const TASKS_A_PAGE = 20;
+const TASKS_A_PAGE = 10;
 
 /** @param {number | undefined} total @param {ArmTotals} totals */
 const each = (total, { units }) => (Number(units) > 0 ? (total ?? 0) / Number(units) : 0);

@@ -103,9 +103,10 @@ function intervalCard(arm, unitName, { title, field, scale, threshold, side, uni
           scales: {
             x: {
               type: "linear",
-              bounds: "data",
+              min: 0,
+              max: points[points.length - 1].x,
               grid: { display: false },
-              ticks: { precision: 0, maxTicksLimit: 8 },
+              ticks: { includeBounds: false, precision: 0, maxTicksLimit: 8 },
               title: { display: true, text: `${capitalize(unitName)}s`, padding: 0 },
             },
             y: {

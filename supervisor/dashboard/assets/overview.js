@@ -114,7 +114,7 @@ function tiles({ queue, budget }, waiting, activity) {
       "Charged today",
       linkTo("sessions"),
       usd(charged_usd),
-      limit_usd === undefined ? "no daily budget" : `of ${usd(limit_usd)}`,
+      limit_usd === undefined ? "no budget" : `of ${usd(limit_usd)}`,
       limit_usd !== undefined &&
         meter([charged_usd / limit_usd, "accent"], [reserved_usd / limit_usd, "held"]),
       note(`${usd(reserved_usd)} more is reserved`),
