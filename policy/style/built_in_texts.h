@@ -167,7 +167,7 @@ inline constexpr char kWritingHabits[] = R"(Habits:
 - When unsure, say so once, with what would settle it. Never let brevity turn a guess into a fact.
 - Use a list for steps or parallel items, and a table only for data with columns. No emoji, and no headings over a short reply.
 - Use the abbreviations that the field already uses, and coin none. Do not put symbols in place of words.
-- Do not play a character or break grammar for effect. If the ordinary wording is as short, use it.
+- Do not play a character or garble words for effect. If the ordinary wording is as short, use it.
 - If the user asks for a particular format or length, give exactly that.
 - Before you send, check that a reader who saw nothing else could act on the reply.)";
 
@@ -200,11 +200,11 @@ They are observations of different tasks, not a comparison. Never claim, estimat
         R"(When asked how the output style is controlled, answer from this card, and change nothing.
 In a chat, each of these works as a whole message:
 - `/caveman`, `/caveman on` or `talk like caveman` turns the style on.
-- `/caveman LEVEL` chooses a level.
+- `/caveman LEVEL` chooses a level: lite, full, ultra, micro, wenyan-lite, wenyan-full or wenyan-ultra.
 - `/caveman off`, `stop caveman` or `normal mode` turns it off.
 From a shell:
 - `perch run --style LEVEL` sets it for one request, and `--skill NAME` adds a skill.
-- `perch style --help` lists the commands that show the levels and the skills, and that get or set a chat's level.
+- `perch style --help` lists the commands that show the texts and the skills, and that get or set a chat's level.
 - `perch style compress FILE` shortens a Markdown memory file, and keeps a backup.)"},
 };
 

@@ -15,12 +15,12 @@ using Words = std::vector<absl::string_view>;
 constexpr size_t kNone = absl::string_view::npos;
 
 // Each list has a blank on both sides of every word.
-constexpr char kPadding[] =
-    " actually basically certainly definitely essentially honestly kindly obviously please really "
-    "simply very ";
+constexpr char kPadding[] = " actually certainly definitely honestly obviously really simply ";
+// Anywhere else these can mean "nearly", or be a name.
+constexpr char kOpeningPadding[] = " basically, essentially, kindly please ";
 constexpr char kNegations[] = " cannot hardly neither never no nor not nothing without ";
 // "just" often means "only" or "exactly", so it goes only between these two lists.
-constexpr char kBeforeIdleJust[] = " can could i should to we will you ";
+constexpr char kBeforeIdleJust[] = " can could should to will ";
 constexpr char kAfterMeaningfulJust[] =
     " a about after an as because before enough for in like now one that the these this those two ";
 // "a" and "an" may be names or words of another language, and "a few" is not "few".
@@ -173,16 +173,21 @@ class ParagraphTrimmer {
   }
 
   bool IsIdle(absl::string_view word, absl::string_view next) const {
-    if (starts_sentence_ && word.back() == ',') word.remove_suffix(1);
+    // "Certainly not." is an answer.
     const absl::string_view next_letters = LeadingLetters(next);
+    if (IsNegation(next) && next_letters.size() < next.size()) return false;
+    if (starts_sentence_ && IsAmong(word, kOpeningPadding)) return true;
+    if (starts_sentence_ && word.back() == ',') word.remove_suffix(1);
     if (IsAmong(word, kPadding)) {
-      return !IsAmong(previous_, " a an ") && !IsAmong(next_letters, " and much or ");
+      return !IsAmong(previous_, " a an only ") && !IsAmong(next_letters, " and much or ");
     }
     if (IsAmong(word, " just ")) {
-      return (starts_sentence_ || IsAmong(previous_, kBeforeIdleJust)) && !next_letters.empty() &&
+      return IsAmong(previous_, kBeforeIdleJust) && !next_letters.empty() &&
              !IsAmong(next_letters, kAfterMeaningfulJust);
     }
     if (!drops_articles_ || IsAmong(next_letters, kAfterMeaningfulArticle)) return false;
+    // Or a second pass would take the word before it for something else.
+    if (IsAmong(previous_, " just ")) return false;
     if (word == "The" && absl::ascii_isupper(next[0])) return false;
     return IsAmong(word, " the ") ||
            (IsAmong(word, " a an ") && IsAmong(previous_, kBeforeArticleA));

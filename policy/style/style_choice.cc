@@ -16,12 +16,7 @@ namespace {
 constexpr v1::StyleLevel kNoWish = v1::STYLE_LEVEL_UNSPECIFIED;
 constexpr uint32_t kMaxBuilderFiles = 2;
 constexpr size_t kMaxMessageBytes = 200;
-
-bool Matches(absl::string_view text, const RE2& pattern, std::string* capture = nullptr) {
-  const re2::StringPiece piece(text.data(), text.size());
-  return capture == nullptr ? RE2::PartialMatch(piece, pattern)
-                            : RE2::PartialMatch(piece, pattern, capture);
-}
+constexpr int kMaxPlacesTried = 1000;
 
 // The words of its extra arguments, such as "--allowedTools" and "WebSearch".
 std::vector<absl::string_view> ExtraWords(const v1::AgentTask& task) {
@@ -34,7 +29,12 @@ std::vector<absl::string_view> ExtraWords(const v1::AgentTask& task) {
 }
 
 bool HasSearchTool(const v1::Session& session, const StyleConfig& config) {
-  std::vector<absl::string_view> names = ExtraWords(session.spec().agent());
+  std::vector<absl::string_view> names;
+  bool is_forbidden = false;
+  for (const absl::string_view word : ExtraWords(session.spec().agent())) {
+    if (absl::StartsWith(word, "--")) is_forbidden = absl::StartsWith(word, "--disallowed");
+    if (!is_forbidden) names.push_back(word);
+  }
   for (const v1::KnowledgeSource& source : session.knowledge())
     names.insert(names.end(), {source.name(), source.group()});
   return std::ranges::any_of(config.search_tools, [&names](const std::string& tool) {
@@ -66,7 +66,7 @@ bool IsTerse(v1::StyleLevel level) {
   return level != kNoWish && level != v1::STYLE_LEVEL_OFF && level != v1::STYLE_LEVEL_CONCISE;
 }
 
-// Whether each line, counting from 1, is in a block of code.
+// Whether each line, counting from 1, is in a block of code or a comment of several lines.
 std::vector<bool> CodeLines(absl::string_view markdown) {
   std::vector<bool> is_code(std::ranges::count(markdown, '\n') + 2);
   const std::unique_ptr<cmark_node, void (*)(cmark_node*)> root(
@@ -75,11 +75,29 @@ std::vector<bool> CodeLines(absl::string_view markdown) {
                                                                  cmark_iter_free);
   while (cmark_iter_next(nodes.get()) != CMARK_EVENT_DONE) {
     cmark_node* node = cmark_iter_get_node(nodes.get());
-    if (cmark_node_get_type(node) != CMARK_NODE_CODE_BLOCK) continue;
+    const cmark_node_type type = cmark_node_get_type(node);
+    const absl::string_view html = type == CMARK_NODE_HTML_BLOCK
+                                       ? absl::StripAsciiWhitespace(cmark_node_get_literal(node))
+                                       : "";
+    const bool is_comment = absl::StartsWith(html, "<!--") && absl::StrContains(html, '\n');
+    if (type != CMARK_NODE_CODE_BLOCK && !is_comment) continue;
     const size_t last = std::min<size_t>(cmark_node_get_end_line(node), is_code.size() - 1);
     for (size_t line = cmark_node_get_start_line(node); line <= last; ++line) is_code[line] = true;
   }
   return is_code;
+}
+
+bool ReportsPlaceOrNone(const ProfileEvidence& evidence) {
+  static const RE2 kPlace(R"(([\pL\pN_./@+-]+):\d+)");
+  const absl::string_view message = absl::StripLeadingAsciiWhitespace(evidence.final_message);
+  if (absl::StartsWithIgnoreCase(message, "No match")) return true;
+  re2::StringPiece rest(message.data(), message.size());
+  std::string path;
+  for (int tried = 0; tried < kMaxPlacesTried && RE2::FindAndConsume(&rest, kPlace, &path);
+       ++tried) {
+    if (evidence.is_file(path)) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -126,18 +144,22 @@ absl::StatusOr<std::optional<v1::StyleLevel>> LevelSetBy(absl::string_view promp
     return IsTerse(config.default_level) ? config.default_level : v1::STYLE_LEVEL_FULL;
   }
   if (words.size() != 2 || words[0] != "/caveman") return std::nullopt;
-  PERCH_ASSIGN_OR_RETURN(const v1::StyleLevel level, ParseLevel(words[1]));
-  return level;
+  const absl::StatusOr<v1::StyleLevel> level = ParseLevel(words[1]);
+  if (level.ok()) return *level;
+  return absl::InvalidArgumentError(
+      absl::StrCat(level.status().message(), "; `perch style get` shows a chat's"));
 }
 
 absl::StatusOr<v1::StyleLevel> LevelInProjectFile(absl::string_view markdown) {
   static const RE2 kDirective(
-      R"((?i)^\s*(?:<!--|[-*])?\s*(?:(?:perch[-_ ]style|caveman(?:[-_ ](?:mode|level))?)\s*[:=]|/caveman\s)\s*["`]?([\w-]+)["`]?\s*(?:-->)?\s*$)");
+      R"((?i)^\s*(?:<!--|[-*])?[\s*]*(?:(?:perch[-_ ]style|caveman(?:[-_ ](?:mode|level))?)[\s*]*[:=]|/caveman\s)[\s*]*["`]?([\w-]+)["`]?\s*(?:-->)?\s*$)");
   markdown = StripBom(markdown);
   const std::vector<bool> is_code = CodeLines(markdown);
   size_t number = 0;
   for (const absl::string_view line : absl::StrSplit(markdown, '\n')) {
-    if (std::string name; !is_code[++number] && Matches(line, kDirective, &name))
+    if (std::string name;
+        !is_code[++number] &&
+        RE2::PartialMatch(re2::StringPiece(line.data(), line.size()), kDirective, &name))
       return ParseLevel(name);
   }
   return kNoWish;
@@ -156,11 +178,15 @@ absl::Status ApplyProfile(v1::SessionSpec& spec) {
     return absl::InvalidArgumentError(
         "this profile is read-only, so it takes neither edit access nor extra arguments");
   }
+  if (task.profile() == v1::PROFILE_INVESTIGATOR && task.structured_output()) {
+    return absl::InvalidArgumentError(
+        "an investigator answers with path:line, which is not structured output");
+  }
   task.set_access(v1::ACCESS_READ_ONLY);
   return absl::OkStatus();
 }
 
-std::string FindProfileBreach(const v1::Session& session, absl::string_view final_message) {
+std::string FindProfileBreach(const v1::Session& session, const ProfileEvidence& evidence) {
   const v1::Profile profile = session.spec().agent().profile();
   if (profile == v1::PROFILE_UNSPECIFIED) return "";
   const uint32_t changed = session.changed_file_count();
@@ -171,13 +197,12 @@ std::string FindProfileBreach(const v1::Session& session, absl::string_view fina
     return absl::StrCat("a builder may change ", kMaxBuilderFiles, " files, and it changed ",
                         changed);
   }
-  // A chat's diff has its earlier turns' changes too.
-  const bool changes_are_its_own = session.spec().chat().empty() || !session.has_worktree();
-  if (changed > 0 && changes_are_its_own) return "its profile is read-only, and it changed files";
-  static const RE2 kPlace(
-      R"((?:^|[\s`(\[*"'])[\w./@+-]*[\pL_][\w.+-]*:\d+|(?i:^\s*no match\.?\s*$))");
-  if (profile != v1::PROFILE_INVESTIGATOR || Matches(final_message, kPlace)) return "";
-  return "an investigator answers with path:line or \"No match.\", and it did neither";
+  if (changed > 0 && !evidence.changes_are_inherited)
+    return "its profile is read-only, and it changed files";
+  if (profile != v1::PROFILE_INVESTIGATOR || ReportsPlaceOrNone(evidence)) return "";
+  return "an investigator answers with the path:line of a file that exists or \"No match.\", and "
+         "it "
+         "did neither";
 }
 
 }  // namespace perch

@@ -2,6 +2,7 @@
 // every agent.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -42,7 +43,15 @@ absl::StatusOr<v1::StyleLevel> LevelInProjectFile(absl::string_view markdown);
 
 // INVALID_ARGUMENT unless perch can enforce the spec's profile. Makes a reader's access read-only.
 absl::Status ApplyProfile(v1::SessionSpec& spec);
+
+struct ProfileEvidence {
+  absl::string_view final_message;
+  // The changed files are those that the chat's turn before it left.
+  bool changes_are_inherited = false;
+  // For a path that is absolute, or relative to where it worked.
+  std::function<bool(const std::string&)> is_file;
+};
 // How a session that has otherwise succeeded broke its profile. Empty if it did not.
-std::string FindProfileBreach(const v1::Session& session, absl::string_view final_message);
+std::string FindProfileBreach(const v1::Session& session, const ProfileEvidence& evidence);
 
 }  // namespace perch

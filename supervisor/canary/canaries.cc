@@ -28,9 +28,9 @@ double Draw() {
 }
 
 // It would get the same style on every arm of a canary that compares styles.
-bool FixesStyle(const v1::SessionSpec& spec, const v1::Canary& canary) {
+bool FixesStyle(const v1::SessionSpec& spec, ChatSoFar chat, const v1::Canary& canary) {
   return canary.spec().arms(0).style() != v1::STYLE_LEVEL_UNSPECIFIED &&
-         (spec.agent().style() != v1::STYLE_LEVEL_UNSPECIFIED ||
+         (chat.has_level || spec.agent().style() != v1::STYLE_LEVEL_UNSPECIFIED ||
           WantsStructuredOutput(spec.agent()));
 }
 
@@ -196,12 +196,12 @@ absl::StatusOr<v1::ProxyCheck> Canaries::RecordCheck(v1::ProxyCheck check) {
   return check;
 }
 
-absl::Status Canaries::Enter(const v1::Assignment* earlier, bool continues_chat,
-                             v1::Session& session, Batch& batch) const {
+absl::Status Canaries::Enter(const v1::Assignment* earlier, ChatSoFar chat, v1::Session& session,
+                             Batch& batch) const {
   if (session.spec().has_trial()) {
     PERCH_RETURN_IF_ERROR(EnterTrial(session));
   } else {
-    PERCH_RETURN_IF_ERROR(EnterLive(earlier, continues_chat, session, batch));
+    PERCH_RETURN_IF_ERROR(EnterLive(earlier, chat, session, batch));
   }
   if (session.has_assignment()) CanaryStore::SaveRun(RunOf(session), batch);
   return absl::OkStatus();
@@ -222,7 +222,7 @@ absl::Status Canaries::EnterTrial(v1::Session& session) const {
     fits.Update(absl::FailedPreconditionError(why));
   };
   if (canary.has_stop_time()) refuse("the bench has been stopped");
-  if (FixesStyle(session.spec(), canary)) refuse("the bench's arms set the style");
+  if (FixesStyle(session.spec(), {}, canary)) refuse("the bench's arms set the style");
   if (FindHalt(canary, assignment.arm()) != nullptr)
     refuse("the arm " + assignment.arm() + " is halted");
   if (ExecutorOf(session.spec()) != canary.spec().agent())
@@ -243,11 +243,11 @@ absl::Status Canaries::EnterTrial(v1::Session& session) const {
   return fits;
 }
 
-absl::Status Canaries::EnterLive(const v1::Assignment* earlier, bool continues_chat,
+absl::Status Canaries::EnterLive(const v1::Assignment* earlier, ChatSoFar chat,
                                  v1::Session& session, Batch& batch) const {
   const v1::SessionSpec& spec = session.spec();
   const bool may_enter =
-      spec.path() == v1::PATH_AUTO && !continues_chat && session.purposes().empty();
+      spec.path() == v1::PATH_AUTO && !chat.has_turns && session.purposes().empty();
   if (earlier == nullptr && !may_enter) return absl::OkStatus();
   PERCH_ASSIGN_OR_RETURN(std::optional<Record> record, store_.LoadLive(session.tenant()));
   if (!record) return absl::OkStatus();
@@ -255,7 +255,8 @@ absl::Status Canaries::EnterLive(const v1::Assignment* earlier, bool continues_c
   if (earlier != nullptr && earlier->canary_id() == canary.id()) {
     // Even a turn on another path, or an arm whose chats need rescuing would look cheap.
     TakeArm(canary, *earlier, session);
-  } else if (may_enter && !FixesStyle(spec, canary) && ExecutorOf(spec) == canary.spec().agent() &&
+  } else if (may_enter && !FixesStyle(spec, chat, canary) &&
+             ExecutorOf(spec) == canary.spec().agent() &&
              spec.agent().model() == canary.spec().live().model()) {
     TakeArm(canary, Assign(Draw(), *record), session);
     CanaryStore::Save(*record, batch);

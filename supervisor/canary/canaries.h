@@ -9,6 +9,14 @@
 
 namespace perch {
 
+// What keeps a chat's session from entering a live canary.
+struct ChatSoFar {
+  // Its history took another path.
+  bool has_turns = false;
+  // It has a style of its own, which no arm would replace.
+  bool has_level = false;
+};
+
 // Starts, steers and feeds canaries. For the loop's thread only, which makes reading a record and
 // changing it one step. What a call of the API returns survives power loss.
 class Canaries {
@@ -26,9 +34,8 @@ class Canaries {
   absl::StatusOr<v1::ProxyCheck> RecordCheck(v1::ProxyCheck check);
 
   // Gives a new session its arm and that arm's path, if a canary has a place for it. Call it after
-  // DecideBypass. `earlier` is the assignment that it or its chat already has. A session that
-  // `continues_chat` gets no other, since its history took another path.
-  absl::Status Enter(const v1::Assignment* earlier, bool continues_chat, v1::Session& session,
+  // DecideBypass. `earlier` is the assignment that it or its chat already has.
+  absl::Status Enter(const v1::Assignment* earlier, ChatSoFar chat, v1::Session& session,
                      Batch& batch) const;
   // Records a session's result, and halts its arm if that is due. Safe to repeat.
   absl::Status NoteResult(const v1::Session& session, Batch& batch) const;
@@ -37,7 +44,7 @@ class Canaries {
   using Record = CanaryStore::Record;
 
   absl::Status EnterTrial(v1::Session& session) const;
-  absl::Status EnterLive(const v1::Assignment* earlier, bool continues_chat, v1::Session& session,
+  absl::Status EnterLive(const v1::Assignment* earlier, ChatSoFar chat, v1::Session& session,
                          Batch& batch) const;
   absl::StatusOr<v1::Canary> Write(const Record& record, Batch batch = {});
 

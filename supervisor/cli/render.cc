@@ -165,6 +165,10 @@ void AddResult(const v1::Session& session, bool full, Table& table) {
   table.AddField("cost", CostOf(session));
   AddRoute(session, full, table);
   table.AddField("style", DescribeStyle(session.style()));
+  const v1::AgentTask& task = session.spec().agent();
+  table.AddField("skills", absl::StrJoin(task.skills(), ", "));
+  if (task.profile() != v1::PROFILE_UNSPECIFIED)
+    table.AddField("profile", EnumWords(task.profile()));
   AddKnowledge(session, full, table);
   table.AddField("denied", absl::StrJoin(session.denied_tools(), ", "));
   AddChangedFiles(session, full, table);

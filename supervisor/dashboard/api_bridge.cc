@@ -20,7 +20,7 @@ namespace {
 
 using google::protobuf::Message;
 
-// A token starts nothing and deletes nothing.
+// A token starts nothing, and deletes no session and no output.
 constexpr std::array<absl::string_view, 18> kMethods = {
     "perch.v1.ArtifactService/GetArtifact",     "perch.v1.ArtifactService/GrepArtifact",
     "perch.v1.ArtifactService/ProjectArtifact", "perch.v1.ArtifactService/ReadArtifact",
@@ -124,7 +124,7 @@ ApiBridge::ApiBridge(const std::string& address) {
 }
 
 void ApiBridge::Call(absl::string_view name, const std::string& json, HttpHead head,
-                     HttpStream& page) const {
+                     HttpStream& page, absl::FunctionRef<absl::Status()> check_access) const {
   if (std::ranges::count(kMethods, name) == 0) {
     return SendError(absl::PermissionDeniedError("the dashboard has no such call"), std::move(head),
                      page);
@@ -146,13 +146,20 @@ void ApiBridge::Call(absl::string_view name, const std::string& json, HttpHead h
   const std::unique_ptr<Message> response = NewMessage(method->output_type());
   bool has_begun = false;
   absl::Status sent;
+  absl::Status access;
   while (call.Read(*response)) {
+    if (method->server_streaming()) access.Update(check_access());
+    if (!access.ok()) {
+      call.Cancel();
+      continue;
+    }
     if (!std::exchange(has_begun, true)) page.BeginResponse(head);
     const absl::StatusOr<std::string> line = ToJson(*response);
     if (sent.ok()) sent = line.ok() ? page.Continue(*line + "\n", /*last=*/false) : line.status();
     if (!sent.ok()) call.Cancel();
   }
-  const absl::Status status = call.Finish();
+  const absl::Status finished = call.Finish();
+  const absl::Status& status = access.ok() ? finished : access;
   if (!has_begun && !status.ok()) return SendError(status, std::move(head), page);
   if (!has_begun) page.BeginResponse(head);
   if (sent.ok()) page.Continue(status.ok() ? "" : ErrorJson(status), /*last=*/true).IgnoreError();

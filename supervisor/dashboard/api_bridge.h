@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "routing/http/stream.h"
 
 namespace grpc {
@@ -19,9 +20,9 @@ class ApiBridge {
   explicit ApiBridge(const std::string& address);
 
   // `method` is such as "perch.v1.SessionService/GetSession". A stream is answered with a line for
-  // each response, and then one with its `error` if it has any.
-  void Call(absl::string_view method, const std::string& json, HttpHead response,
-            HttpStream& page) const;
+  // each response, and then one with its `error` if it has any. It ends once `check_access` fails.
+  void Call(absl::string_view method, const std::string& json, HttpHead response, HttpStream& page,
+            absl::FunctionRef<absl::Status()> check_access) const;
 
  private:
   std::shared_ptr<grpc::Channel> channel_;

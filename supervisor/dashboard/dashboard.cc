@@ -111,7 +111,7 @@ class Dashboard::Site : public std::enable_shared_from_this<Site> {
 
   // Runs `work`, unless the daemon's objects are about to go.
   template <typename Work>
-  auto WithDaemon(Work work) -> decltype(work()) {
+  auto WithDaemon(const Work& work) -> decltype(work()) {
     const std::shared_lock shared(daemon_mutex_);
     if (is_closed_) return absl::UnavailableError("the daemon is stopping");
     return work();
@@ -143,14 +143,13 @@ class Dashboard::Site : public std::enable_shared_from_this<Site> {
     if (head.method == "GET" || head.method == "HEAD") return Get(client, path);
     if (head.method != "POST" || !absl::ConsumePrefix(&path, "/api/"))
       return absl::NotFoundError("there is no such route");
-    if (path != "login") {
-      const absl::string_view token = absl::StripPrefix(head.Get("authorization"), "Bearer ");
-      PERCH_RETURN_IF_ERROR(WithDaemon([&] { return access_.Check(token); }));
-    }
+    const absl::string_view token = absl::StripPrefix(head.Get("authorization"), "Bearer ");
+    const auto check_access = [&] { return WithDaemon([&] { return access_.Check(token); }); };
+    if (path != "login") PERCH_RETURN_IF_ERROR(check_access());
     PERCH_ASSIGN_OR_RETURN(std::string body, client.ReadBody(kMaxRequestBytes));
     if (path == "login") return LogIn(client, JsonDocument(std::move(body)).root()["code"].Text());
     std::call_once(connected_, [this] { bridge_.emplace(sources_.api_address); });
-    bridge_->Call(path, body, GuardedHead(), client);
+    bridge_->Call(path, body, GuardedHead(), client, check_access);
     return absl::OkStatus();
   }
 

@@ -25,6 +25,11 @@ v1::StyleLevel LevelAfter(v1::StyleLevel level) {
   return kStyleLevels[position + 1 < kStyleLevels.size() ? position + 1 : 0];
 }
 
+bool IsBlank(const v1::ChatStyle& style) {
+  return style.stored_level() == v1::STYLE_LEVEL_UNSPECIFIED && style.history().empty() &&
+         style.observations().empty();
+}
+
 void Observe(const v1::SessionStyle& turn, v1::ChatStyle& style) {
   auto& all = *style.mutable_observations();
   if (std::ranges::count(all, turn.level(), &v1::LevelObservation::level) == 0) {
@@ -89,6 +94,7 @@ absl::StatusOr<v1::ListChatStylesResponse> ChatStyles::List(
   v1::ListChatStylesResponse page;
   PERCH_RETURN_IF_ERROR(
       ScanMessages<Record>(*services_.database, StyleKey(tenant, ""), first, [&](Record record) {
+        if (IsBlank(record.style())) return true;
         if (static_cast<size_t>(page.styles_size()) == PageSize(request.page_size())) {
           page.set_next_page_token(absl::WebSafeBase64Escape(record.style().chat()));
           return false;
@@ -108,9 +114,7 @@ absl::StatusOr<v1::ChatStyle> ChatStyles::Change(const std::string& tenant,
   if (!request.request_id().empty() && request.request_id() == record.last_request_id())
     return Shown(style);
   record.set_last_request_id(request.request_id());
-  Batch batch;
   if (request.change() == v1::STYLE_CHANGE_RESET) {
-    Forget(tenant, request.chat(), batch);
     style.Clear();
     style.set_chat(request.chat());
   } else {
@@ -129,8 +133,13 @@ absl::StatusOr<v1::ChatStyle> ChatStyles::Change(const std::string& tenant,
           services_.style_texts.Compose(level, {}, v1::PROFILE_UNSPECIFIED).status());
     }
     Store(level, "", style);
-    batch.Put(StyleKey(tenant, request.chat()), record.SerializeAsString());
   }
+  PERCH_ASSIGN_OR_RETURN(const auto chat, services_.journal.FindChat(tenant, request.chat()));
+  if (!chat && IsBlank(style)) return Shown(style);
+  Batch batch;
+  // The record goes when its chat closes, so there has to be one.
+  if (!chat) Journal::SaveChat(Journal::NewChat(tenant, request.chat()), batch);
+  batch.Put(StyleKey(tenant, request.chat()), record.SerializeAsString());
   PERCH_RETURN_IF_ERROR(services_.database->Write(batch, Durability::kSynced));
   return Shown(style);
 }

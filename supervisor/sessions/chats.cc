@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/ids.h"
 #include "base/proto_time.h"
 #include "base/text.h"
 #include "supervisor/sessions/chat_styles.h"
@@ -21,20 +20,32 @@ std::string Named(const std::string& name) {
   return absl::StrCat("the chat \"", OneLine(name, 80), "\"");
 }
 
-ChatRecord NewChat(const store::v1::SessionRecord& record) {
-  const v1::Session& session = record.session();
-  ChatRecord chat;
-  chat.set_tenant(session.tenant());
-  chat.mutable_chat()->set_name(session.spec().chat());
-  chat.mutable_chat()->set_id(RandomId());
-  chat.mutable_chat()->set_agent(session.spec().agent().name());
-  *chat.mutable_chat()->mutable_active_time() = ToProto(absl::Now());
-  *chat.mutable_workspace() = session.spec().workspace();
+// Gives the chat the agent and the workspace of its first turn.
+void Bind(const store::v1::SessionRecord& record, ChatRecord& chat) {
+  const v1::SessionSpec& spec = record.session().spec();
+  chat.mutable_chat()->set_agent(spec.agent().name());
+  *chat.mutable_workspace() = spec.workspace();
   if (record.has_worktree()) {
     *chat.mutable_worktree() = record.worktree();
     chat.mutable_worktree()->set_name(chat.chat().id());
   }
-  return chat;
+}
+
+absl::Status CheckFits(const v1::SessionSpec& spec, const ChatRecord& chat) {
+  if (chat.chat().agent() != spec.agent().name()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        Named(spec.chat()), " is with ", chat.chat().agent(), ", not ", spec.agent().name()));
+  }
+  const v1::Workspace& workspace = chat.workspace();
+  if (workspace.directory() != spec.workspace().directory() ||
+      workspace.worktree_of() != spec.workspace().worktree_of() ||
+      workspace.revision() != spec.workspace().revision()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        Named(spec.chat()), " works in ", workspace.has_worktree_of() ? "a worktree of " : "",
+        workspace.directory(), workspace.worktree_of(), workspace.revision().empty() ? "" : " at ",
+        workspace.revision(), ", and so must each of its sessions"));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -48,20 +59,11 @@ absl::StatusOr<std::optional<Chats::Joined>> Chats::Join(
   }
   PERCH_ASSIGN_OR_RETURN(std::optional<ChatRecord> chat,
                          services_.journal.FindChat(record.session().tenant(), spec.chat()));
-  const bool is_new = !chat;
-  if (is_new) chat = NewChat(record);
-  if (chat->chat().agent() != spec.agent().name()) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        Named(spec.chat()), " is with ", chat->chat().agent(), ", not ", spec.agent().name()));
-  }
-  const v1::Workspace& workspace = chat->workspace();
-  if (workspace.directory() != spec.workspace().directory() ||
-      workspace.worktree_of() != spec.workspace().worktree_of() ||
-      workspace.revision() != spec.workspace().revision()) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        Named(spec.chat()), " works in ", workspace.has_worktree_of() ? "a worktree of " : "",
-        workspace.directory(), workspace.worktree_of(), workspace.revision().empty() ? "" : " at ",
-        workspace.revision(), ", and so must each of its sessions"));
+  if (!chat) chat = Journal::NewChat(record.session().tenant(), spec.chat());
+  const bool is_new = chat->chat().agent().empty();
+  if (record.sets_style() == v1::STYLE_LEVEL_UNSPECIFIED) {
+    if (is_new) Bind(record, *chat);
+    PERCH_RETURN_IF_ERROR(CheckFits(spec, *chat));
   }
   PERCH_RETURN_IF_ERROR(DecideBypass(parent, {chat->purposes().begin(), chat->purposes().end()},
                                      *record.mutable_session()));

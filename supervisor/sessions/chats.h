@@ -22,6 +22,7 @@ class Chats {
   // The caller saves the chat.
   struct Joined {
     store::v1::ChatRecord record;
+    // No session has been given to its agent before.
     bool is_new = false;
   };
   absl::StatusOr<std::optional<Joined>> Join(store::v1::SessionRecord& record,

@@ -80,7 +80,7 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
   const double least = spec.has_agent() ? config.budget.reserve_usd : 0;
   record.set_reservation_micros(ToMicros(std::max(spec.reserve_usd(), least)));
   if (record.sets_style() != v1::STYLE_LEVEL_UNSPECIFIED) {
-    // It launches nothing, so it waits only for its turn in the chat.
+    // It launches nothing, so it holds nothing.
     record.clear_checkout();
     record.clear_reservation_micros();
     record.clear_has_environment();

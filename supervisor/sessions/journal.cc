@@ -5,6 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/ids.h"
 #include "base/proto_time.h"
 #include "base/stored_message.h"
 #include "base/text.h"
@@ -184,6 +186,15 @@ absl::StatusOr<v1::ListSessionsResponse> Journal::List(
       *page.add_sessions() = std::move(session);
     }
   }
+}
+
+ChatRecord Journal::NewChat(const std::string& tenant, const std::string& name) {
+  ChatRecord chat;
+  chat.set_tenant(tenant);
+  chat.mutable_chat()->set_name(name);
+  chat.mutable_chat()->set_id(RandomId());
+  *chat.mutable_chat()->mutable_active_time() = ToProto(absl::Now());
+  return chat;
 }
 
 void Journal::SaveChat(const ChatRecord& record, Batch& batch) {

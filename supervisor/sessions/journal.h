@@ -42,6 +42,8 @@ class Journal {
   // may be more. For the thread that claims keys only.
   absl::StatusOr<bool> ForgetSome(absl::Time time) const;
 
+  // With no agent and no workspace yet.
+  static store::v1::ChatRecord NewChat(const std::string& tenant, const std::string& name);
   static void SaveChat(const store::v1::ChatRecord& record, Batch& batch);
   // Frees its name. The record stays among the closed chats until it is forgotten.
   static void CloseChat(const store::v1::ChatRecord& record, Batch& batch);

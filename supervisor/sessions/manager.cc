@@ -10,6 +10,7 @@
 #include "base/ids.h"
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "supervisor/sessions/chat_styles.h"
 #include "supervisor/sessions/request.h"
 #include "supervisor/sessions/sealer.h"
 #include "supervisor/telemetry/log.h"
@@ -144,7 +145,15 @@ absl::Status SessionManager::Place(SessionRecord& record, const std::optional<Pu
   if (chat && chat->record.has_assignment()) assignment = &chat->record.assignment();
   if (earlier != nullptr && earlier->has_assignment()) assignment = &earlier->assignment();
   if (record.sets_style() == v1::STYLE_LEVEL_UNSPECIFIED) {
-    PERCH_RETURN_IF_ERROR(canaries_.Enter(assignment, chat && !chat->is_new, session, batch));
+    ChatSoFar so_far{.has_turns = chat && !chat->is_new};
+    if (chat && chat->is_new) {
+      PERCH_ASSIGN_OR_RETURN(const v1::ChatStyle style,
+                             ChatStyles(services_).Get(session.tenant(), session.spec().chat()));
+      // A message that sets a level may still be queued.
+      so_far.has_level = style.stored_level() != v1::STYLE_LEVEL_UNSPECIFIED ||
+                         scheduler_.ChatIsBusy(session.tenant(), session.spec().chat());
+    }
+    PERCH_RETURN_IF_ERROR(canaries_.Enter(assignment, so_far, session, batch));
   }
   if (!chat) return absl::OkStatus();
   if (session.has_assignment()) *chat->record.mutable_assignment() = session.assignment();

@@ -23,15 +23,15 @@ constexpr size_t kMaxRead = 5000;
 absl::Status CountEndings(const Services& services, const std::string& tenant,
                           v1::SessionState state, absl::Time since,
                           v1::GetActivityResponse& activity) {
-  const bool has_one_reason = state == v1::SESSION_STATE_SUCCEEDED;
-  const size_t most = has_one_reason ? kMaxCounted : kMaxRead;
+  const bool needs_no_reason = state == v1::SESSION_STATE_SUCCEEDED;
+  const size_t most = needs_no_reason ? kMaxCounted : kMaxRead;
   PERCH_ASSIGN_OR_RETURN(const std::vector<std::string> ids,
                          IdsSince(*services.database, tenant, state, since, most));
   if (ids.size() == most) activity.set_truncated(true);
   std::map<v1::ExitReason, uint64_t> counts;
   for (const std::string& id : ids) {
-    if (has_one_reason) {
-      ++counts[v1::EXIT_REASON_COMPLETED];
+    if (needs_no_reason) {
+      ++counts[v1::EXIT_REASON_UNSPECIFIED];
     } else if (const auto record = services.journal.Load(id); record.ok()) {
       ++counts[record->session().exit_reason()];
     }

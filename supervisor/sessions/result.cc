@@ -11,11 +11,11 @@
 #include "executors/agents/event_stream.h"
 #include "executors/keeper/leftovers.h"
 #include "policy/style/filler.h"
-#include "policy/style/style_choice.h"
 #include "supervisor/sessions/sealer.h"
 #include "supervisor/sessions/session_knowledge.h"
 #include "supervisor/sessions/session_path.h"
 #include "supervisor/sessions/session_projection.h"
+#include "supervisor/sessions/session_style.h"
 #include "supervisor/sessions/session_traffic.h"
 #include "supervisor/sessions/session_worktree.h"
 #include "supervisor/sessions/usage.h"
@@ -236,7 +236,8 @@ class ResultBuilder {
                           DropFiller(message) != message);
     }
     if (session_.state() != v1::SESSION_STATE_SUCCEEDED) return;
-    if (const std::string breach = FindProfileBreach(session_, message); !breach.empty()) {
+    if (const std::string breach = JudgeProfile(services_, result_.record, message);
+        !breach.empty()) {
       SetOutcome({v1::EXIT_REASON_PROFILE_VIOLATED, breach}, session_);
     }
   }

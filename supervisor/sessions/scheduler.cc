@@ -22,9 +22,11 @@ auto FindBackoff(Backoffs& backoffs, const std::string& tenant, absl::string_vie
 
 Ticket Ticket::Of(const store::v1::SessionRecord& record) {
   const v1::Session& session = record.session();
+  const bool launches_nothing = record.sets_style() != v1::STYLE_LEVEL_UNSPECIFIED;
   return {.id = session.id(),
           .tenant = session.tenant(),
-          .agent = FindAgent(session.spec().agent().name()),
+          .agent = launches_nothing ? std::nullopt : FindAgent(session.spec().agent().name()),
+          .launches_nothing = launches_nothing,
           .priority = session.spec().priority(),
           .arrival = FromProto(session.create_time()),
           .chat = session.spec().chat(),
@@ -119,6 +121,9 @@ Scheduler::Plan Scheduler::Admit(const store::v1::QueueRecord& queue, absl::Time
 
 v1::QueueReason Scheduler::Obstacle(const Ticket& ticket, const store::v1::QueueRecord& queue,
                                     absl::Time now, Plan& plan) const {
+  if (ticket.launches_nothing) {
+    return HolderOfChat(ticket).empty() ? v1::QUEUE_REASON_UNSPECIFIED : v1::QUEUE_REASON_CHAT_BUSY;
+  }
   if (queue.mode() == v1::QUEUE_MODE_PAUSED) return v1::QUEUE_REASON_PAUSED;
   if (running_.size() >= config_.queue.max_running) return v1::QUEUE_REASON_CAPACITY;
   if (!ticket.agent) return v1::QUEUE_REASON_UNSPECIFIED;

@@ -21,6 +21,8 @@ struct Ticket {
   std::string id;
   std::string tenant;
   std::optional<Agent> agent;
+  // It only sets its chat's style, and so waits for nothing but its turn there.
+  bool launches_nothing = false;
   int32_t priority = 0;
   absl::Time arrival;
   std::string chat;

@@ -69,6 +69,17 @@ void Warn(absl::string_view warning, v1::Session& session) {
   if (std::ranges::count(session.warnings(), line) == 0) session.add_warnings(line);
 }
 
+// A chat's diff has its earlier turns' changes too.
+bool InheritsChanges(const Services& services, const v1::Session& session) {
+  if (session.spec().chat().empty() || !session.worktree().has_diff()) return false;
+  const auto chat = services.journal.FindChat(session.tenant(), session.spec().chat());
+  if (!chat.ok() || !*chat || (*chat)->chat().turns() == 0) return false;
+  const auto before = services.journal.Load((*chat)->chat().last_session_id());
+  // With nothing to compare, the agent is not blamed.
+  return !before.ok() || !before->session().worktree().has_diff() ||
+         before->session().worktree().diff().sha256() == session.worktree().diff().sha256();
+}
+
 }  // namespace
 
 absl::Status DraftStyle(const Services& services, SessionRecord& record) {
@@ -83,6 +94,10 @@ absl::Status DraftStyle(const Services& services, SessionRecord& record) {
   PERCH_ASSIGN_OR_RETURN(const std::optional<v1::StyleLevel> sets,
                          LevelSetBy(task.prompt(), services.config.style));
   if (sets && !spec.chat().empty()) {
+    if (!spec.verify().empty() || WantsStructuredOutput(task)) {
+      return absl::InvalidArgumentError(
+          "this message only sets the chat's level, so it takes no check and no structured output");
+    }
     record.set_sets_style(*sets);
   } else if (sets && absl::StartsWith(absl::StripLeadingAsciiWhitespace(task.prompt()), "/")) {
     return absl::InvalidArgumentError(
@@ -125,9 +140,24 @@ absl::StatusOr<std::string> PlanStyle(const Services& services, SessionRecord& r
   return text;
 }
 
+std::string JudgeProfile(const Services& services, const SessionRecord& record,
+                         absl::string_view final_message) {
+  const v1::Session& session = record.session();
+  if (session.spec().agent().profile() == v1::PROFILE_UNSPECIFIED) return "";
+  const std::filesystem::path directory =
+      record.has_worktree()
+          ? JoinPath(services.worktrees.RootOf(record.worktree()), record.worktree().subdirectory())
+          : session.spec().workspace().directory();
+  const auto is_file = [&directory](const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(directory / path, ignored);
+  };
+  return FindProfileBreach(session, {final_message, InheritsChanges(services, session), is_file});
+}
+
 std::string AnswerStyleMessage(const SessionRecord& record) {
   const v1::SessionStyle& style = record.session().style();
-  const std::string answer =
+  std::string answer =
       absl::StrCat("This chat's style is now ", NameOfLevel(record.sets_style()), ".");
   if (style.level() == record.sets_style()) return answer;
   return absl::StrCat(answer, " The project's AGENTS.md comes first, and asks for ",

@@ -1,4 +1,4 @@
-// A session's style, from its request to its launch. Every call blocks.
+// A session's style, from its request to its result. Every call blocks.
 #pragma once
 
 #include <string>
@@ -15,6 +15,10 @@ absl::Status DraftStyle(const Services& services, store::v1::SessionRecord& reco
 // Sets the session's style, and returns the text to add to its system text. A worktree that the
 // session is going to work in has been made.
 absl::StatusOr<std::string> PlanStyle(const Services& services, store::v1::SessionRecord& record);
+
+// How a session that has otherwise succeeded broke its profile. Empty if it did not.
+std::string JudgeProfile(const Services& services, const store::v1::SessionRecord& record,
+                         absl::string_view final_message);
 
 // The answer to a prompt that only sets a level, after PlanStyle.
 std::string AnswerStyleMessage(const store::v1::SessionRecord& record);

@@ -1,5 +1,6 @@
 """The daemon's HTTP side: who may call it, and that sessions do not depend on it."""
 
+import html
 import http.client
 import json
 import socket
@@ -107,6 +108,20 @@ def test_a_watch_streams_and_holds_up_no_stop(perch):
     assert "stopping" in (perch.home / "daemon.log").read_text()
 
 
+def test_signing_out_ends_a_stream_that_is_open(perch):
+    go = perch.root / "go"
+    session = perch.start("--", "sh", "-c", f"{gate(go)}; echo later")
+    lines = Browser(perch).sign_in().call("SessionService/WatchSession", id=session)
+    lines.readline()
+
+    Browser(perch, "--sign-out")
+    go.touch()
+
+    rest = [json.loads(line) for line in lines]
+    assert rest[-1]["error"]["code"] == "UNAUTHENTICATED"
+    assert not any("event" in line for line in rest)
+
+
 def test_activity_counts_endings_by_reason_and_the_list_finds_them(perch):
     for command in ("true", "false", "false", "kill -9 $$"):
         perch.sh(command)
@@ -119,7 +134,7 @@ def test_activity_counts_endings_by_reason_and_the_list_finds_them(perch):
         ending["reason"].removeprefix("EXIT_REASON_"): ending["sessions"]
         for ending in activity["endings"]
     }
-    assert counts == {"NON_ZERO_EXIT": "2", "COMPLETED": "1", "SIGNAL": "1"}
+    assert counts == {"NON_ZERO_EXIT": "2", "UNSPECIFIED": "1", "SIGNAL": "1"}
     assert json.load(browser.call("DaemonService/GetActivity", window="0.000001s"))["endings"] == []
     found = browser.call(
         "SessionService/ListSessions", filter={"exit_reasons": ["EXIT_REASON_SIGNAL"]}
@@ -164,7 +179,10 @@ def test_the_browser_is_given_the_link(perch):
     link = perch.ok("dashboard", env={"BROWSER": str(browser)})
 
     opened = perch.root / "opened"
-    wait_until(lambda: opened.exists() and opened.read_bytes() == link, "the browser's start")
+    page = perch.home / "sign-in.html"
+    wait_until(lambda: opened.exists() and opened.read_text() == f"{page}\n", "the browser's start")
+    assert f'url={link.decode().strip()}"' in html.unescape(page.read_text())
+    assert page.stat().st_mode & 0o077 == 0
 
 
 @pytest.mark.parametrize("listen", ["7411", "example.com:80", "127.0.0.1:70000", "::1:80"])

@@ -85,6 +85,8 @@ TEST(LevelInProjectFileTest, ReadsALineOfItsOwnOutsideCode) {
                                     {"# Rules\n\n- Caveman mode: `Ultra`\n", "ultra"},
                                     {"<!-- caveman: off -->", "off"},
                                     {"```\nperch-style: lite\n```\n/caveman micro\n", "micro"},
+                                    {"<!--\ncaveman: micro\n-->\n", "none"},
+                                    {"**caveman:** micro", "micro"},
                                     {"Text.\n\n    perch-style: lite\n", "none"},
                                     {"We tried perch-style: ultra once.", "none"},
                                     {"perch-style: tiny", "error"}}) {
@@ -97,13 +99,19 @@ TEST(LevelInProjectFileTest, ReadsALineOfItsOwnOutsideCode) {
 TEST(ProfileTest, AnInvestigatorMustNameAPlaceOrSayThatThereIsNone) {
   v1::Session session;
   session.mutable_spec()->mutable_agent()->set_profile(v1::PROFILE_INVESTIGATOR);
+  const auto breach = [&session](const char* answer) {
+    return FindProfileBreach(session, {.final_message = answer, .is_file = [](const auto& path) {
+                                         return path == "src/a.cc" || path == "Makefile";
+                                       }});
+  };
 
-  for (const char* answer : {"src/a.cc:12", "Defs:\n- `Makefile:3` sets it", "No match.\n"}) {
-    EXPECT_EQ(FindProfileBreach(session, answer), "") << answer;
-  }
   for (const char* answer :
-       {"", "It is in the parser.", "It ran at 10:30.", "There is no match. Sorry."}) {
-    EXPECT_NE(FindProfileBreach(session, answer), "") << answer;
+       {"src/a.cc:12", "At 10:30:\n- `Makefile:3` sets it", "No match found.\n"}) {
+    EXPECT_EQ(breach(answer), "") << answer;
+  }
+  for (const char* answer : {"", "It is in the parser.", "It ran at 10:30.",
+                             "localhost:8080 is down.", "gone.c:9", "There is no match. Sorry."}) {
+    EXPECT_NE(breach(answer), "") << answer;
   }
 }
 

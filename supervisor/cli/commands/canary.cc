@@ -136,7 +136,10 @@ absl::StatusOr<ExitCode> Start(const StartFlags& flags, Context& context) {
   PERCH_ASSIGN_OR_RETURN(const auto status, context.client.Call(get));
   for (const v1::ArmReport& arm : status.report().arms()) {
     const auto check = std::ranges::find(arm.gates(), v1::GATE_KIND_CHECK, &v1::Gate::kind);
-    if (check == arm.gates().end() || check->state() == v1::GATE_STATE_PASSED) continue;
+    if (check == arm.gates().end() || check->state() == v1::GATE_STATE_PASSED ||
+        check->state() == v1::GATE_STATE_NOT_APPLICABLE) {
+      continue;
+    }
     context.err.Note(
         absl::StrCat("warning: ", arm.arm().name(), " cannot be promoted yet: ", check->detail()));
   }

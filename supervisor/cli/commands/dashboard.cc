@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "absl/strings/str_replace.h"
 #include "base/process.h"
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/context.h"
@@ -12,7 +13,7 @@ struct DashboardFlags {
   bool sign_out = false;
 };
 
-absl::Status OpenInBrowser(const std::string& url) {
+absl::Status OpenInBrowser(const std::string& url, const Home& home) {
   const Environment environment = CurrentEnvironment();
   std::string browser = ValueOf(environment, "BROWSER");
   if (browser.empty()) {
@@ -24,7 +25,12 @@ absl::Status OpenInBrowser(const std::string& url) {
   }
   PERCH_ASSIGN_OR_RETURN(const std::string program,
                          FindProgram(browser, ValueOf(environment, "PATH"), "/"));
-  return Spawn({{program, url}, environment}, {-1, -1, -1}).status();
+  // Every user can read a command line, so the link's code goes in a file that only this one can.
+  const std::string page = JoinPath(home.directory, "sign-in.html");
+  PERCH_RETURN_IF_ERROR(PublishFile(
+      page, absl::StrCat(R"(<!doctype html><meta http-equiv="refresh" content="0;url=)",
+                         absl::StrReplaceAll(url, {{"&", "&amp;"}, {"\"", "&quot;"}}), "\">\n")));
+  return Spawn({{program, page}, environment}, {-1, -1, -1}).status();
 }
 
 absl::StatusOr<ExitCode> OpenDashboard(const DashboardFlags& flags, Context& context) {
@@ -33,7 +39,7 @@ absl::StatusOr<ExitCode> OpenDashboard(const DashboardFlags& flags, Context& con
   PERCH_ASSIGN_OR_RETURN(const auto link, context.client.Call(request));
   PERCH_ASSIGN_OR_RETURN(const ExitCode code, context.Print(link, link.url() + "\n"));
   if (flags.print_only || context.json) return code;
-  const absl::Status opened = OpenInBrowser(link.url());
+  const absl::Status opened = OpenInBrowser(link.url(), context.home);
   context.err.Note(opened.ok()
                        ? "opening that in your browser"
                        : "open that in a browser within an hour, and it signs you in once (" +

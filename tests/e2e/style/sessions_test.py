@@ -67,7 +67,10 @@ def test_structured_output_gets_no_style(perch, flags):
 def test_a_configured_search_tool_lightens_it(perch):
     perch.configure({"style": {"default": "ultra", "search_tools": ["websearch"]}})
 
-    assert style(perch.run("Go.")) == ("ULTRA", "DEFAULT")
+    assert style(perch.run("--agent-arg=--disallowedTools=WebSearch", "Go.")) == (
+        "ULTRA",
+        "DEFAULT",
+    )
     session = perch.run("--agent-arg=--allowedTools=Read,WebSearch", "Go.")
     assert (style(session)[0], session["style"]["lightened_from"]) == ("LITE", "STYLE_LEVEL_ULTRA")
 
@@ -101,6 +104,26 @@ def test_a_message_sets_its_own_chats_level_for_good_and_launches_nothing(perch)
     assert outcome(say(perch, "Why does normal mode fail?")) == COMPLETED
     perch.ok("chat", "close", "c")
     assert style(say(perch, "Go.")) == ("OFF", "DISABLED")
+
+
+def test_a_message_needs_no_slot_and_ties_its_chat_to_no_agent(perch):
+    perch.configure({"queue": {"max_running": 1}})
+    go = perch.root / "go"
+    perch.start("--", "sh", "-c", gate(go))
+    assert outcome(perch.run("--chat", "c", "/caveman lite")) == SET
+    go.touch()
+
+    assert style(say(perch, "Go.")) == ("LITE", "CHAT")
+    assert outcome(perch.run("--agent", "opencode", "--chat", "c", "normal mode")) == SET
+    assert "is with codex" in perch.error("run", "--chat", "c", "Go.")
+
+
+def test_a_level_that_is_set_before_any_turn_ends_when_its_chat_closes(perch):
+    perch.ok("style", "set", "lite", "--chat", "c")
+
+    perch.ok("chat", "close", "c")
+
+    assert perch.json("style", "list")["styles"] == []
 
 
 def test_a_message_waits_its_turn_and_counts_once_under_its_key(perch):
@@ -165,6 +188,7 @@ def test_a_chats_history_has_real_changes_and_its_turns_count_by_their_level(per
         (["--skill", "nope", "Go."], "commit"),
         (["/caveman lite"], "needs a chat"),
         (["--chat", "c", "/caveman tiny"], "is not a level"),
+        (["--chat", "c", "--verify", "false", "normal mode"], "takes no check"),
         (["--style", "lite", "--", "true"], "is for an agent"),
         (["--profile", "builder", "Go."], "needs a worktree"),
         (["--profile", "reviewer", "--agent-arg=-x", "Go."], "is read-only"),
@@ -216,14 +240,27 @@ def test_a_builder_fails_past_two_files_even_by_the_shell(perch, files, ending):
 
 
 def test_a_reader_gets_no_tool_to_edit_with_and_fails_if_it_edits_anyway(perch):
+    (perch.work / "a.c").touch()
     init(perch)
-    found = perch.run("--profile", "investigator", script({"say": "src/a.c:12"}))
+    found = perch.run("--profile", "investigator", script({"say": "a.c:1"}))
     assert outcome(found) == COMPLETED and "--tools=Read,Grep,Glob" in perch.launches()[-1]["argv"]
 
-    vague = perch.run("--profile", "investigator", script({"say": "Somewhere."}))
+    vague = perch.run("--profile", "investigator", script({"say": "gone.c:1"}))
     editing = perch.run("--worktree", "--profile", "reviewer", script({"run": "touch a"}))
 
     assert outcome(vague) == outcome(editing) == ("FAILED", "PROFILE_VIOLATED")
+
+
+def test_a_reader_in_a_chat_answers_for_its_own_changes_alone(perch):
+    init(perch)
+
+    def turn(command, *flags):
+        return outcome(say(perch, script({"run": command}), "c", "--worktree", *flags))[0]
+
+    reader = ["--profile", "reviewer"]
+    endings = [turn("touch a", *reader), turn("touch b"), turn("true", *reader)]
+
+    assert [*endings, turn("echo x > a", *reader)] == ["FAILED", "SUCCEEDED", "SUCCEEDED", "FAILED"]
 
 
 def test_filler_leaves_only_the_projection_and_only_at_the_tersest_levels(perch):
@@ -257,13 +294,15 @@ def test_a_style_is_an_arm_whose_control_is_told_to_be_concise(perch):
         report = lab.bench()
         runs = {(session["assignment"]["arm"], *style(session)) for session in lab.sessions()}
         perch.ok("canary", "start", "--arms", "direct+lite=1000000,direct=1")
+        perch.ok("style", "set", "off", "--chat", "own")
         live = [
             lab.run(*flags, path="auto", steps=[{"converse": TASK}])
-            for flags in ([], ["--style", "off"])
+            for flags in ([], ["--style", "off"], ["--chat", "own"])
         ]
 
     assert runs == {("direct", "CONCISE", "CANARY"), ("terse", "ULTRA", "CANARY")}
     assert (
         gates(report["arms"][1], "FAILED") == [] and report["arms"][1]["versions"]["style_sha256"]
     )
-    assert (style(live[0]), "assignment" in live[1]) == (("LITE", "CANARY"), False)
+    assert style(live[0]) == ("LITE", "CANARY")
+    assert not any("assignment" in session for session in live[1:])

@@ -22,14 +22,31 @@ TEST(FillerTest, DropsPaddingAndForDescriptionsArticlesToo) {
 }
 
 TEST(FillerTest, KeepsWordsThatCarryMeaning) {
-  for (const char* text :
-       {"Make sure just-in-time builds work.", "It is not really safe, and isn't just slow.",
-        "Run just one test.", "Use a few workers if a is null.", "The Hague is VERY far.",
-        "Say \"the really\nvery end\" or 'the very end'.", "Run `echo the\nreally end` now.",
-        "See [the very page][the ref].", "```\nthe really end\n~~~\nthe very end\n```\n",
-        "    the really end", "> the really end", "error: the file is really gone", "really",
-        "Pass --mode very fast.", "Das kommt an dich.", "これは really the 終わり",
-        "[3 lines left out: --lines 2-4]\nprint the really end\n```"}) {
+  for (const char* text : {"Make sure just-in-time builds work.",
+                           "It is not really safe, and isn't just slow.",
+                           "Run just one test.",
+                           "Just the cache may go.",
+                           "Basically all tests pass.",
+                           "They are essentially identical.",
+                           "Levels: verbose, very verbose.",
+                           "Safe? Certainly not.",
+                           "Escalate only really large incidents.",
+                           "Skip files you just edited.",
+                           "Run please build.",
+                           "Use a few workers if a is null.",
+                           "The Hague is VERY far.",
+                           "Say \"the really\nvery end\" or 'the very end'.",
+                           "Run `echo the\nreally end` now.",
+                           "See [the very page][the ref].",
+                           "```\nthe really end\n~~~\nthe very end\n```\n",
+                           "    the really end",
+                           "> the really end",
+                           "error: the file is really gone",
+                           "really",
+                           "Pass --mode very fast.",
+                           "Das kommt an dich.",
+                           "これは really the 終わり",
+                           "[3 lines left out: --lines 2-4]\nprint the really end\n```"}) {
     EXPECT_EQ(DropFiller(text), text);
     EXPECT_EQ(ShortenDescription(text), text);
   }
@@ -143,7 +160,7 @@ TEST(MemoryFileTest, ShortensOnlyParagraphsWhateverTheLineEnds) {
     const auto saved = [end](const std::string& text) {
       return "\xef\xbb\xbf" + absl::StrReplaceAll(text, {{"\n", end}});
     };
-    EXPECT_EQ(CompressMarkdown(saved(Memory("the very "))).value(), saved(Memory("")));
+    EXPECT_EQ(CompressMarkdown(saved(Memory("the really "))).value(), saved(Memory("")));
   }
   EXPECT_EQ(CompressMarkdown(Memory("the ") + "\n漢字").value(), Memory("the ") + "\n漢字");
   EXPECT_EQ(CompressMarkdown("").value(), "");
