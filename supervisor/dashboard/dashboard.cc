@@ -18,6 +18,7 @@
 #include "routing/wire/json.h"
 #include "supervisor/dashboard/api_bridge.h"
 #include "supervisor/dashboard/assets.h"
+#include "supervisor/telemetry/log.h"
 
 namespace perch {
 namespace {
@@ -73,7 +74,10 @@ class Dashboard::Site : public std::enable_shared_from_this<Site> {
     }
     absl::StatusOr<Listener> listener = Listener::Open(config_.host, config_.port);
     // Several homes on one machine need no setting.
-    if (!listener.ok() && config_.may_take_other_port) listener = Listener::Open(config_.host, 0);
+    if (!listener.ok() && config_.may_take_other_port) {
+      LogWarning("http port in use, taking another");
+      listener = Listener::Open(config_.host, 0);
+    }
     status_.set_error(ToValidUtf8(listener.status().message()));
     if (!listener.ok()) return status_;
     const bool is_any = config_.host == "0.0.0.0" || config_.host == "::";

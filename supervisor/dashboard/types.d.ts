@@ -86,6 +86,7 @@ interface Session {
   worktree?: { diff?: ArtifactRef };
   traffic?: Traffic;
   assignment?: { canary_id: string; arm: string; task: string };
+  style?: { level: Enum; reason: Enum };
 }
 interface SessionEvent {
   message?: { text: string };
@@ -181,6 +182,22 @@ interface Activity {
   endings: { state: Enum; reason: Enum; sessions: Uint64 }[];
   truncated: boolean;
   days: { day: string; charged_usd: number }[];
+  last_output_times: Record<string, Timestamp>;
+  busy_tenants: { tenant: string; queued: number; running: number }[];
+}
+interface StyleCatalogue {
+  levels: Enum[];
+  error: string;
+}
+interface ChatStyleList {
+  styles: {
+    chat: string;
+    stored_level: Enum;
+    level: Enum;
+    reason: Enum;
+    observations: { turns: Uint64 }[];
+  }[];
+  next_page_token: string;
 }
 interface Pin {
   name: string;
@@ -207,4 +224,7 @@ interface Responses {
   "SessionService/GetSession": { session: Session };
   "SessionService/ListSessions": SessionList;
   "SessionService/WatchSession": { cursor: string; event?: SessionEvent; session?: Session };
+  "StyleService/ChangeChatStyle": object;
+  "StyleService/GetStyleCatalogue": StyleCatalogue;
+  "StyleService/ListChatStyles": ChatStyleList;
 }

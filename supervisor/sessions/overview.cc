@@ -1,5 +1,7 @@
 #include "supervisor/sessions/overview.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <map>
 
@@ -45,6 +47,38 @@ absl::Status CountEndings(const Services& services, const std::string& tenant,
   return absl::OkStatus();
 }
 
+absl::Time LastOutputOf(const Services& services, const v1::Session& session) {
+  const SessionDirectory directory = services.DirectoryOf(session.id());
+  absl::Time last = FromProto(session.start_time());
+  for (const std::string& path : {directory.stdout_file(), directory.stderr_file()}) {
+    struct stat file = {};
+    if (stat(path.c_str(), &file) == 0) last = std::max(last, absl::TimeFromTimespec(file.st_mtim));
+  }
+  return last;
+}
+
+absl::Status AddUnfinished(const Services& services, const std::string& tenant,
+                           v1::GetActivityResponse& activity) {
+  PERCH_ASSIGN_OR_RETURN(const auto unfinished, services.journal.LoadUnfinished());
+  std::map<std::string, v1::TenantLoad> loads;
+  for (const store::v1::SessionRecord& record : unfinished) {
+    const v1::Session& session = record.session();
+    v1::TenantLoad& load = loads[session.tenant()];
+    load.set_tenant(session.tenant());
+    if (session.state() == v1::SESSION_STATE_QUEUED) {
+      load.set_queued(load.queued() + 1);
+    } else if (session.state() < v1::SESSION_STATE_SUCCEEDED) {
+      load.set_running(load.running() + 1);
+    }
+    if (session.tenant() == tenant && session.state() == v1::SESSION_STATE_RUNNING) {
+      (*activity.mutable_last_output_times())[session.id()] =
+          ToProto(LastOutputOf(services, session));
+    }
+  }
+  for (auto& [name, load] : loads) *activity.add_busy_tenants() = std::move(load);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::GetActivityResponse> ReadActivity(const Services& services,
@@ -71,6 +105,7 @@ absl::StatusOr<v1::GetActivityResponse> ReadActivity(const Services& services,
     PERCH_ASSIGN_OR_RETURN(const int64_t micros, services.journal.LoadSpend(tenant, day.day()));
     day.set_charged_usd(ToUsd(micros));
   }
+  PERCH_RETURN_IF_ERROR(AddUnfinished(services, tenant, activity));
   return activity;
 }
 

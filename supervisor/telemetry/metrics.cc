@@ -11,6 +11,7 @@
 #include "perch/v1/artifact_service.pb.h"
 #include "perch/v1/canary_service.pb.h"
 #include "perch/v1/session_service.pb.h"
+#include "perch/v1/style_service.pb.h"
 #include "policy/agent.h"
 #include "policy/path_choice.h"
 
@@ -24,7 +25,8 @@ const std::vector<const MethodDescriptor*>& RpcMethods() {
     auto* methods = new std::vector<const MethodDescriptor*>;
     for (const auto* request :
          {v1::StartSessionRequest::descriptor(), v1::PutArtifactRequest::descriptor(),
-          v1::StartCanaryRequest::descriptor(), v1::GetStatusRequest::descriptor()}) {
+          v1::StartCanaryRequest::descriptor(), v1::GetStatusRequest::descriptor(),
+          v1::GetChatStyleRequest::descriptor()}) {
       const auto& service = *request->file()->service(0);
       for (int index = 0; index < service.method_count(); ++index) {
         methods->push_back(service.method(index));

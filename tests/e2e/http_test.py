@@ -142,6 +142,29 @@ def test_activity_counts_endings_by_reason_and_the_list_finds_them(perch):
     assert [session["signal"] for session in json.load(found)["sessions"]] == [9]
 
 
+def test_activity_has_each_tenants_load_and_when_a_session_last_printed(perch):
+    perch.configure({"queue": {"max_running": 1}})
+    go, never = perch.root / "go", perch.root / "never"
+    session = perch.start("--", "sh", "-c", f"{gate(go)}; while sleep 0.05; do echo; done")
+    perch.await_state(session, "RUNNING")
+    perch.start("--tenant", "other", "--", "sh", "-c", gate(never))
+    browser = Browser(perch).sign_in()
+
+    def activity(**request):
+        return json.load(browser.call("DaemonService/GetActivity", **request))
+
+    silent = activity()
+
+    assert [tuple(load.values()) for load in silent["busy_tenants"]] == [
+        ("local", 0, 1),
+        ("other", 1, 0),
+    ]
+    assert activity(tenant="other")["last_output_times"] == {}
+    assert activity()["last_output_times"] == silent["last_output_times"]
+    go.touch()
+    wait_until(lambda: activity()["last_output_times"] != silent["last_output_times"], "output")
+
+
 def test_pins_are_compared_as_they_are_now(perch):
     program = perch.root / "proxy"
     program.write_text("#!/bin/sh\n")

@@ -1,6 +1,9 @@
 // The daemon's API, as protobuf JSON over HTTP.
 
 const TOKEN_KEY = "perch.token";
+const TENANTLESS = ["DaemonService/ListPins", "StyleService/GetStyleCatalogue"];
+// Long enough to hash every pinned program.
+const PATIENCE_MS = 15000;
 
 export class ApiError extends Error {
   /** @param {string} code gRPC's name for it, or UNREACHABLE @param {string} message */
@@ -55,9 +58,7 @@ export class Api {
   async *stream(method, request = {}) {
     const token = localStorage.getItem(TOKEN_KEY);
     if (!token) throw new ApiError("UNAUTHENTICATED", "This browser is not signed in.");
-    // Pins are the daemon's, so that request has no tenant.
-    const body =
-      method === "DaemonService/ListPins" ? request : { tenant: this.tenant, ...request };
+    const body = TENANTLESS.includes(method) ? request : { tenant: this.tenant, ...request };
     const response = await post(`perch.v1.${method}`, body, token, this.signal);
     if (!response.body) throw unreachable();
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -81,8 +82,10 @@ export class Api {
 
   /** @template {keyof Responses} M @param {M} method @param {object} request @returns {Promise<Responses[M]>} */
   async call(method, request = {}) {
+    // A daemon that hangs must not look like one with nothing new to say.
+    const signal = AbortSignal.any([this.signal, AbortSignal.timeout(PATIENCE_MS)]);
     let response;
-    for await (response of this.stream(method, request));
+    for await (response of new Api(this.tenant, signal).stream(method, request));
     if (!response) throw unreachable();
     return response;
   }

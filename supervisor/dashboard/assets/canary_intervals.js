@@ -39,6 +39,7 @@ function intervalCard(arm, unitName, { title, field, scale, threshold, side, uni
   // The first intervals are so wide that they would flatten the rest.
   const room = Math.max(high - low, 0.05);
   const min = Math.max(
+    -1,
     Math.min(low, threshold) - room,
     Math.min(threshold - 0.05, ...points.map((point) => point.low)),
   );

@@ -30,10 +30,10 @@ export function describeCanary({ spec, create_time, stop_time }) {
     .join(" · ");
 }
 
-/** @param {ArmReport} arm */
-function answer({ arm, verdict }) {
+/** @param {Canary} canary @param {ArmReport} arm */
+function answer({ stop_time }, { arm, verdict }) {
   if (slug(verdict) === "promotable") return `${arm.name} can be promoted`;
-  return `${arm.name} cannot be promoted${slug(verdict) === "inconclusive" ? " yet" : ""}`;
+  return `${arm.name} cannot be promoted${slug(verdict) === "inconclusive" && !stop_time ? " yet" : ""}`;
 }
 
 /** The daemon's sentence, to follow one that has already named the arm. @param {ArmReport} arm */
@@ -46,7 +46,7 @@ export function verdictLine({ canary }, arm) {
     "a.verdict-line",
     { href: linkTo(`canary/${canary.id}`, { arm: arm.arm.name }), "data-key": arm.arm.name },
     stateBadge(arm.verdict),
-    h("p", {}, h("strong", {}, `${answer(arm)}. `), cause(arm)),
+    h("p", {}, h("strong", {}, `${answer(canary, arm)}. `), cause(arm)),
   );
 }
 
@@ -65,6 +65,10 @@ function remarks({ canary }, arm) {
     halt && `Halted ${ago(halt.time)} (${words(halt.reason).toLowerCase()}).`,
     Number(arm.units_needed) > 0 &&
       `${arm.cost_difference ? "If it goes on like this, a verdict takes" : "A verdict takes at least"} about ${counted(Number(arm.units_needed), `more ${unitOf(canary)}`)}.`,
+    canary.spec.live &&
+      !canary.stop_time &&
+      Number(arm.totals.sessions) === 0 &&
+      "Only sessions with --path auto take part.",
     leadsNowhere && "The runs so far lead to no verdict, however many more are like them.",
     Number(arm.totals.units) > 0 && `This holds for ${versions.filter(Boolean).join(", ")}.`,
     Number(arm.outdated_units) > 0 &&
@@ -98,7 +102,7 @@ export function verdictCard(page, report, arm) {
     h(
       "div",
       {},
-      h("h2", {}, answer(arm), stateBadge(arm.verdict)),
+      h("h2", {}, answer(report.canary, arm), stateBadge(arm.verdict)),
       h("p.cause", {}, cause(arm)),
       note(remarks(report, arm)),
       arm.violations.map(({ session_id, gate }) =>

@@ -9,6 +9,7 @@ import { code, note } from "./widgets.js";
 
 const MOST_ENTRIES = 300;
 const MOST_CHARACTERS = 4000;
+const WATCH_MS = 8000;
 const DRAW_DELAY_MS = 100;
 
 /** @typedef {{ kind: string, label: string, text: string, number?: number }} Entry */
@@ -125,8 +126,10 @@ export function eventLog(page, id) {
 
   page.poll(1000, async () => {
     if (hasEnded) return;
-    // A browser has few connections for a host, so a hidden tab gives its own back.
+    // A browser has few connections for a host, so a watch gives its own back now and then, and
+    // when its tab is hidden.
     const watch = new AbortController();
+    setTimeout(() => watch.abort(), WATCH_MS);
     for (const [target, type] of /** @type {const} */ ([
       [document, "visibilitychange"],
       [page.signal, "abort"],

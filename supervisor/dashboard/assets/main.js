@@ -10,6 +10,7 @@ import { codeOf } from "./problems.js";
 import { currentRoute, go, linkTo, takeCode } from "./route.js";
 import { showSession } from "./session.js";
 import { showSessions } from "./sessions.js";
+import { showStyles } from "./styles.js";
 import { toggleTheme } from "./theme.js";
 import { empty, tabs } from "./widgets.js";
 
@@ -23,6 +24,7 @@ const VIEWS = [
     show: (page) => (page.route.id ? showSession : showSessions)(page),
   },
   { path: "canary", title: "Canary", key: "c", show: showCanary },
+  { path: "styles", title: "Styles", key: "y", show: showStyles },
 ];
 
 /** @type {import("./keys.js").Shortcut[]} */

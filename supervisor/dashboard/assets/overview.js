@@ -2,7 +2,7 @@
 
 import { describeCanary, verdictLine } from "./canary_verdict.js";
 import { h } from "./dom.js";
-import { NONE, between, count, counted, percent, slug, sum, usd } from "./format.js";
+import { NONE, between, count, counted, percent, slug, sum, usd, words } from "./format.js";
 import { failuresCard, failuresOf, pinsCard, spendCard, storeCard } from "./overview_cards.js";
 import { linkTo } from "./route.js";
 import { sessionTable, waitReason } from "./session_table.js";
@@ -11,6 +11,7 @@ import { card, code, empty, heading, meter, note, notice } from "./widgets.js";
 const MOST_READ = 200;
 const MOST_SHOWN = 5;
 const NEARLY_FULL = 0.9;
+const LONG_SILENCE_MS = 5 * 60 * 1000;
 
 /** What needs the operator. @param {DaemonStatus} status @param {Pin[]} pins */
 function alerts({ queue, budget, store, store_error, warnings }, pins) {
@@ -52,6 +53,50 @@ function alerts({ queue, budget, store, store_error, warnings }, pins) {
         ),
       ),
     warnings.map((warning) => notice("warn", "", warning)),
+  ];
+}
+
+/** The sessions and tenants that need a look. @param {SessionList} running @param {string} tenant @param {Activity} activity */
+function leads(running, tenant, { endings, last_output_times, busy_tenants }) {
+  const silent = running.sessions.filter(
+    ({ id, verifying }) =>
+      !verifying && Date.now() - Date.parse(last_output_times[id]) > LONG_SILENCE_MS,
+  );
+  const others = busy_tenants.filter((load) => load.tenant !== tenant);
+  return [
+    endings
+      .filter(({ reason }) => slug(reason).startsWith("violation_"))
+      .map(({ reason, sessions }) =>
+        notice(
+          "bad",
+          `${words(reason)}.`,
+          h(
+            "a",
+            { href: linkTo("sessions", { reason: slug(reason) }) },
+            counted(sessions, "session"),
+          ),
+          " in the last 24 hours.",
+        ),
+      ),
+    silent.length > 0 &&
+      notice(
+        "warn",
+        `${counted(silent.length, "running session")} may be stuck.`,
+        silent
+          .slice(-MOST_SHOWN)
+          .map(({ id }) => [
+            h("a", { href: linkTo(`sessions/${id}`) }, id.slice(0, 8)),
+            ` has been silent for ${between(last_output_times[id])}. `,
+          ]),
+      ),
+    others.length > 0 &&
+      note(
+        "Other tenants: ",
+        others.map((load) => [
+          h("a", { href: linkTo("", { tenant: load.tenant }) }, load.tenant),
+          ` has ${load.running} running and ${load.queued} waiting. `,
+        ]),
+      ),
   ];
 }
 
@@ -117,7 +162,8 @@ function tiles({ queue, budget }, waiting, activity) {
       limit_usd === undefined ? "no budget" : `of ${usd(limit_usd)}`,
       limit_usd !== undefined &&
         meter([charged_usd / limit_usd, "accent"], [reserved_usd / limit_usd, "held"]),
-      note(`${usd(reserved_usd)} more is reserved`),
+      note(`${usd(reserved_usd)} more is reserved for what runs`),
+      note("An unknown cost counts as its reservation"),
     ),
   );
 }
@@ -157,10 +203,10 @@ function queueCard(running, waiting) {
   );
 }
 
-/** @param {CanaryReport | null | undefined} report null if there is none */
-function canaryCard(report) {
-  if (report === undefined) return card("Canary", "", note("Loading…"));
-  if (report === null)
+/** @param {CanaryReport[]} [reports] */
+function canaryCard(reports) {
+  if (!reports) return card("Canary", "", note("Loading…"));
+  if (reports.length === 0)
     return card(
       "Canary",
       "",
@@ -169,22 +215,24 @@ function canaryCard(report) {
         h("a", { href: linkTo("canary") }, "Find out whether a proxy is safe and cheaper."),
       ),
     );
-  const link = h(
-    "a",
-    { href: linkTo(`canary/${report.canary.id}`), title: describeCanary(report.canary) },
-    "Full report",
-  );
   return card(
     "Canary",
-    link,
-    report.arms.slice(1).map((arm) => verdictLine(report, arm)),
+    h("a", { href: linkTo(`canary/${reports[0].canary.id}`) }, "Full report"),
+    reports.map((report) =>
+      h(
+        "div",
+        { "data-key": report.canary.id },
+        note(describeCanary(report.canary)),
+        report.arms.slice(1).map((arm) => verdictLine(report, arm)),
+      ),
+    ),
   );
 }
 
 /** @param {import("./page.js").Page} page */
 export function showOverview(page) {
   const { api } = page;
-  /** @type {{ now?: [DaemonStatus, SessionList, SessionList], activity?: Activity, pins?: Pin[], report?: CanaryReport | null }} */
+  /** @type {{ now?: [DaemonStatus, SessionList, SessionList], activity?: Activity, pins?: Pin[], reports?: CanaryReport[] }} */
   const known = {};
   /** @param {number} pauseMs @param {() => Promise<typeof known>} load */
   const keepFresh = (pauseMs, load) =>
@@ -199,8 +247,9 @@ export function showOverview(page) {
           `Tenant ${page.route.tenant} · perch ${status.version} · updated ${new Date().toLocaleTimeString()}`,
         ),
         alerts(status, known.pins ?? []),
+        known.activity && leads(running, page.route.tenant, known.activity),
         tiles(status, waiting, known.activity),
-        canaryCard(known.report),
+        canaryCard(known.reports),
         h(
           "div.columns",
           {},
@@ -223,8 +272,12 @@ export function showOverview(page) {
   // These cost the daemon more: they read a day's sessions, a canary's units, and whole programs.
   keepFresh(10000, async () => ({ activity: await api.call("DaemonService/GetActivity") }));
   keepFresh(10000, async () => {
-    const { canaries } = await api.call("CanaryService/ListCanaries", { page_size: 1 });
-    return canaries.length === 0 ? { report: null } : api.call("CanaryService/GetCanary");
+    const { canaries } = await api.call("CanaryService/ListCanaries");
+    const newest = [true, false].flatMap(
+      (isLive) => canaries.find(({ spec }) => Boolean(spec.live) === isLive) ?? [],
+    );
+    const answers = newest.map(({ id }) => api.call("CanaryService/GetCanary", { id }));
+    return { reports: (await Promise.all(answers)).map(({ report }) => report) };
   });
   keepFresh(60000, () => api.call("DaemonService/ListPins"));
 }

@@ -26,7 +26,7 @@ export function explain(error) {
       "You are signed out",
       "Run ",
       code("perch dashboard"),
-      " on the daemon's machine. Once its link has signed this browser in, this page loads too.",
+      " on the daemon's machine. A link works once, within an hour. When it has signed this browser in, this page loads too.",
     );
   }
   if (isDown(error))

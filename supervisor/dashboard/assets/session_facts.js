@@ -18,6 +18,7 @@ import {
 import { linkTo } from "./route.js";
 import { agentOf, costOf, hasLeftItsPath, isActive } from "./session_table.js";
 import { searchLink } from "./sessions.js";
+import { nameOfLevel } from "./styles.js";
 import { card, facts, meter, note, sign, toneOf } from "./widgets.js";
 
 /** @type {Record<string, string>} */
@@ -150,6 +151,7 @@ export function usageCard(session) {
 /** @param {Session} session */
 export function detailsCard(session) {
   const { chat, parent_id, association_id, labels, workspace } = session.spec;
+  const { style } = session;
   const chips = Object.entries(labels)
     .sort()
     .map(([name, value]) =>
@@ -161,6 +163,12 @@ export function detailsCard(session) {
     facts([
       ["Agent", `${agentOf(session)} ${session.agent_version}`],
       ["Model", session.model],
+      [
+        "Style",
+        style &&
+          slug(style.reason) !== "disabled" &&
+          `${nameOfLevel(style.level)} (${words(style.reason).toLowerCase()})`,
+      ],
       ["Directory", workspace?.directory],
       ["Worktree of", workspace?.worktree_of],
       ["Key", session.key !== session.id && session.key],

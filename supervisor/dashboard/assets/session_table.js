@@ -41,7 +41,8 @@ export function standing(session) {
 /** @param {Session} session */
 export function costOf({ cost }) {
   if (cost?.usd !== undefined) return usd(cost.usd);
-  return cost && slug(cost.basis) ? "unknown" : NONE;
+  if (!cost || !slug(cost.basis)) return NONE;
+  return cost.charged_usd > 0 ? `unknown (${usd(cost.charged_usd)} charged)` : "unknown";
 }
 
 /** @param {Session} session */

@@ -379,3 +379,31 @@ def test_a_hundred_thousand_sessions_are_counted_paged_and_filtered(page, perch)
     page.lists(*newest[:50])
     page.open("sessions?q=team%3Drare")
     page.lists(rare)
+
+
+def test_the_overview_points_to_silent_sessions_and_other_tenants(page, perch):
+    silent = hold(perch)
+    perch.await_state(silent, "RUNNING")
+    hold(perch, "--tenant", "other")
+    page.open()
+    page.sees("other has 1 running and 0 waiting")
+    assert page.texts(".notice") == []
+
+    page.js("const now = Date.now; Date.now = () => now() + 600000")
+
+    page.sees(f"{silent[:8]} has been silent for 10", ".notice")
+
+
+def test_the_style_selector_changes_a_chats_level_and_shows_a_failure(page, perch):
+    page.expected_failures = ["ERR_CONNECTION", "ERR_EMPTY", "503"]
+    perch.run("--chat", "review", "Hello")
+    page.open("styles")
+
+    page.click("wenyan-lite", "option")
+
+    page.sees("wenyan-lite (chat)")
+    assert perch.ok("style", "get", "--chat", "review") == b"wenyan-lite (chat)\n"
+    perch.ok("stop")
+    page.click("micro", "option")
+    assert "not answering" in page.sees("Changing review failed", ".notice")
+    assert page.js("return document.querySelector('select').value") == "STYLE_LEVEL_WENYAN_LITE"
