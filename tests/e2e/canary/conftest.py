@@ -13,7 +13,7 @@ def lab(perch):
 
 @pytest.fixture
 def vouch(lab):
-    """Starts the daemon, and tells it that the proxy passed its check, or which checks it failed."""
+    """Starts the daemon, and tells it that the proxy passed its check, or which ones failed."""
 
     def record(*failures, **fields):
         lab.perch.ok("status")

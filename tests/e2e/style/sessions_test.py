@@ -22,7 +22,7 @@ def style(session):
 
 
 def told(perch):
-    """The levels that Codex's last launch was told of, in its instructions and before its prompt."""
+    """The levels in the instructions of Codex's last launch, and those before its prompt."""
     launch = perch.launches()[-1]
     return [
         re.findall(r"Output style: ([\w-]+)", text)
