@@ -1,6 +1,7 @@
 #pragma once
 
-#include <atomic>
+#include <condition_variable>
+#include <mutex>
 
 #include "routing/gateway/books.h"
 #include "routing/paths/proxy_process.h"
@@ -16,9 +17,10 @@ class ProxyWatch {
   absl::Duration hang_timeout() const { return hang_timeout_; }
 
   // Around each request that the proxy is given.
-  void BeginRequest() { ++held_requests_; }
-  void EndRequest() { --held_requests_; }
+  void BeginRequest();
+  void EndRequest();
 
+  // It may wait a moment for requests to end.
   void OnExit();
   // Ends the session if the proxy has exited or is about to, and tells whether it has.
   bool NoticeExit();
@@ -26,10 +28,15 @@ class ProxyWatch {
   void OnFault(const absl::Status& fault);
 
  private:
+  bool AwaitIdle(absl::Duration patience);
+  void ReportExit(bool busy);
+
   const ProxyProcess& proxy_;
   Books& books_;
   const absl::Duration hang_timeout_;
-  std::atomic<int> held_requests_ = 0;
+  std::mutex mutex_;
+  std::condition_variable idle_;
+  int held_requests_ = 0;
 };
 
 }  // namespace perch
