@@ -37,8 +37,17 @@ function answer({ stop_time }, { arm, verdict }) {
 }
 
 /** The daemon's sentence, to follow one that has already named the arm. @param {ArmReport} arm */
-const cause = ({ summary, arm }) =>
-  summary.startsWith(`${arm.name} `) ? `It${summary.slice(arm.name.length)}` : summary;
+function cause({ summary, arm, gates }) {
+  const sentence = summary.startsWith(`${arm.name} `)
+    ? `It${summary.slice(arm.name.length)}`
+    : summary;
+  const failed = gates.filter(({ state }) => slug(state) === "failed");
+  // An operator's halt outranks the finding that led to it.
+  const finding =
+    failed.some(({ kind }) => slug(kind) === "operator") &&
+    failed.find(({ detail }) => !summary.includes(detail));
+  return finding ? `${sentence} Also, ${finding.detail}.` : sentence;
+}
 
 /** For the overview. @param {CanaryReport} report @param {ArmReport} arm */
 export function verdictLine({ canary }, arm) {

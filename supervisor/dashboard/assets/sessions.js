@@ -25,6 +25,9 @@ const SEARCH_FIELDS = new Map([
   ["association", "association_id"],
 ]);
 
+const SEARCH_ADVICE =
+  "Use label=value, chat:NAME, parent:ID or association:ID, or a session's id or key alone.";
+
 /** @type {Map<string, string>} The page before each one that this tab has reached. The API only goes forwards. */
 const earlierPages = new Map();
 
@@ -42,11 +45,7 @@ function parseSearch(search) {
     const equals = text.indexOf("=");
     if (field) fields[field] = value.join(":");
     else if (equals > 0) labels.set(text.slice(0, equals), text.slice(equals + 1));
-    else
-      throw new ApiError(
-        "INVALID_ARGUMENT",
-        `“${text}” is no filter. Use label=value, chat:NAME, parent:ID or association:ID, or a session's id or key alone.`,
-      );
+    else throw new ApiError("INVALID_ARGUMENT", `“${text}” is no filter. ${SEARCH_ADVICE}`);
   }
   return { ...fields, labels: Object.fromEntries(labels) };
 }
@@ -61,7 +60,14 @@ async function load({ api, route: { parameters } }) {
   if (/^[^\s=:"]+$/.test(q)) {
     const { session } = await api
       .call("SessionService/GetSession", { id: q })
-      .catch(() => api.call("SessionService/GetSession", { key: q }));
+      .catch(() => api.call("SessionService/GetSession", { key: q }))
+      .catch((error) => {
+        if (error.code !== "NOT_FOUND") throw error;
+        throw new ApiError(
+          error.code,
+          `No id or key is “${q}”. Titles are not searched. ${SEARCH_ADVICE}`,
+        );
+      });
     return { sessions: [session], next_page_token: "" };
   }
   const filter = {
@@ -203,7 +209,11 @@ export function showSessions(page) {
       (list) => results(parameters, list),
       (error) => {
         if (!["INVALID_ARGUMENT", "NOT_FOUND"].includes(error.code)) throw error;
-        return noMatch(error.message);
+        return noMatch(
+          error.message.includes("type.googleapis.com")
+            ? "The address names an unknown state or reason."
+            : error.message,
+        );
       },
     );
     page.show(

@@ -77,7 +77,8 @@ def test_empty_views_and_wrong_addresses_say_what_to_do(page):
         "sessions": "Start one with perch run",
         "canary": "perch canary bench",
         "sessions/absent": "Switch the tenant",
-        "sessions?state=asleep": "Clear the filters",
+        "sessions?state=asleep": "an unknown state",
+        "sessions?q=coupon": "Titles are not searched",
         "canary/absent": "Switch the tenant",
         "nowhere": "Go to the overview",
     }.items():
@@ -276,7 +277,7 @@ def test_a_dearer_arm_shows_its_evidence_and_can_be_halted(page, perch, lab):
     page.click("Halt arm")
     assert lab.status()["canary"]["halts"] == []
     page.click("Halt arm", "dialog button")
-    page.sees("It is blocked", ".verdict")
+    assert "Also, cost is +" in page.sees("It is blocked", ".verdict")
     assert [halt["arm"] for halt in lab.status()["canary"]["halts"]] == ["caveman"]
     page.click(report["arms"][2]["arm"]["name"], "main .tabs a")
     page.sees("It was not exercised", ".verdict")
@@ -289,6 +290,8 @@ def test_a_violation_links_to_the_bytes_with_their_first_difference_marked(page,
     before, after = perch.cat(violation["before"]), perch.cat(violation["after"])
     at = next(index for index, byte in enumerate(before) if byte != after[index])
 
+    page.open()
+    page.sees("1 session in the last 24 hours", ".notice")
     page.open("canary")
     page.click("compare the bytes before and after")
 
