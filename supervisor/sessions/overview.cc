@@ -67,7 +67,7 @@ absl::Status AddUnfinished(const Services& services, const std::string& tenant,
     load.set_tenant(session.tenant());
     if (session.state() == v1::SESSION_STATE_QUEUED) {
       load.set_queued(load.queued() + 1);
-    } else if (session.state() < v1::SESSION_STATE_SUCCEEDED) {
+    } else {
       load.set_running(load.running() + 1);
     }
     if (session.tenant() == tenant && session.state() == v1::SESSION_STATE_RUNNING) {

@@ -7,6 +7,7 @@ import {
   BUCKETS,
   NONE,
   change,
+  classOfBucket,
   count,
   counted,
   duration,
@@ -91,7 +92,7 @@ export function bucketsCard({ canary, arms }) {
   const series = BUCKETS.map(([bucket]) =>
     arms.map(({ totals }) => each(totals.cost?.[`${bucket}_usd`], totals)),
   );
-  const styles = BUCKETS.map(([bucket]) => `${bucket.replace("_", "-")}-bucket`);
+  const styles = BUCKETS.map(([bucket]) => classOfBucket(bucket));
   /** @type {Parameters<typeof table<number>>[2]} */
   const columns = BUCKETS.map(([, name], bucket) => [
     [h(`span.swatch.${styles[bucket]}`), name],

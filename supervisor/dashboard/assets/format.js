@@ -103,3 +103,6 @@ export const BUCKETS = /** @type {const} */ ([
   ["cache_write", "Cache write"],
   ["output", "Output"],
 ]);
+
+/** The CSS class that has its colour. @param {string} bucket */
+export const classOfBucket = (bucket) => `${bucket.replace("_", "-")}-bucket`;

@@ -6,6 +6,7 @@ import {
   between,
   bytes,
   change,
+  classOfBucket,
   count,
   dateTime,
   duration,
@@ -18,7 +19,7 @@ import {
 import { linkTo } from "./route.js";
 import { agentOf, costOf, hasLeftItsPath, isActive } from "./session_table.js";
 import { searchLink } from "./sessions.js";
-import { nameOfLevel } from "./styles.js";
+import { describeStyle } from "./styles.js";
 import { card, facts, meter, note, sign, toneOf } from "./widgets.js";
 
 /** @type {Record<string, string>} */
@@ -125,10 +126,7 @@ export function usageCard(session) {
     meter(
       ...BUCKETS.map(
         ([bucket], index) =>
-          /** @type {[number, string]} */ ([
-            tokens[index] / sum(tokens),
-            bucket.replace("_", "-") + "-bucket",
-          ]),
+          /** @type {[number, string]} */ ([tokens[index] / sum(tokens), classOfBucket(bucket)]),
       ),
     ),
     h(
@@ -138,7 +136,7 @@ export function usageCard(session) {
         h(
           "div",
           {},
-          h("dt", {}, h(`span.swatch.${bucket.replace("_", "-")}-bucket`), title),
+          h("dt", {}, h(`span.swatch.${classOfBucket(bucket)}`), title),
           h("dd", {}, count(tokens[index])),
         ),
       ),
@@ -163,12 +161,7 @@ export function detailsCard(session) {
     facts([
       ["Agent", `${agentOf(session)} ${session.agent_version}`],
       ["Model", session.model],
-      [
-        "Style",
-        style &&
-          slug(style.reason) !== "disabled" &&
-          `${nameOfLevel(style.level)} (${words(style.reason).toLowerCase()})`,
-      ],
+      ["Style", style && slug(style.reason) !== "disabled" && describeStyle(style)],
       ["Directory", workspace?.directory],
       ["Worktree of", workspace?.worktree_of],
       ["Key", session.key !== session.id && session.key],

@@ -10,7 +10,11 @@ import { card, code, empty, heading, note, notice, select, table } from "./widge
 const NO_LEVEL = "STYLE_LEVEL_UNSPECIFIED";
 
 /** As the command line spells it. @param {Enum} level */
-export const nameOfLevel = (level) => slug(level).replace("_", "-");
+const nameOfLevel = (level) => slug(level).replace("_", "-");
+
+/** @param {{ level: Enum, reason: Enum }} style */
+export const describeStyle = ({ level, reason }) =>
+  `${nameOfLevel(level)} (${words(reason).toLowerCase()})`;
 
 /** @param {import("./page.js").Page} page */
 export function showStyles(page) {
@@ -54,10 +58,7 @@ export function showStyles(page) {
             choose(chat, level),
           ),
       ],
-      [
-        "Next turn",
-        ({ level, reason }) => `${nameOfLevel(level)} (${words(reason).toLowerCase()})`,
-      ],
+      ["Next turn", describeStyle],
       [
         "Turns",
         ({ observations }) => count(sum(observations.map(({ turns }) => Number(turns)))),
