@@ -36,9 +36,7 @@ target_compile_options(perch_grpc PRIVATE -w)
 set_target_properties(perch_grpc PROPERTIES UNITY_BUILD ON)
 
 # gRPC's own health service registers no descriptor, without which reflection cannot describe it.
-set(health ${generated}/grpc/health/v1/health.pb.cc)
-add_custom_command(OUTPUT ${health}
-  COMMAND protobuf::protoc -I ${GRPC_PROTO_DIR} --cpp_out=${generated} grpc/health/v1/health.proto)
+generate(health cpp grpc/health/v1/health)
 add_library(perch_health_descriptor OBJECT ${health})
 target_include_directories(perch_health_descriptor SYSTEM PRIVATE ${generated})
 target_compile_options(perch_health_descriptor PRIVATE -w)

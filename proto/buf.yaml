@@ -6,6 +6,8 @@ lint:
     - COMMENT_MESSAGE
     - COMMENT_RPC
     - COMMENT_SERVICE
+  ignore:
+    - grpc
 breaking:
   use:
     - FILE

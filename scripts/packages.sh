@@ -21,7 +21,7 @@ boost_package() {
 
 BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config ccache mold git
-  libgrpc++-dev grpc-proto protobuf-compiler protobuf-compiler-grpc libprotobuf-dev libabsl-dev
+  libgrpc++-dev protobuf-compiler protobuf-compiler-grpc libprotobuf-dev libabsl-dev
   "$(boost_package)" libssl-dev librocksdb-dev libspdlog-dev libcli11-dev libtomlplusplus-dev
   nlohmann-json3-dev libsimdjson-dev libzstd-dev zlib1g-dev libre2-dev prometheus-cpp-dev libjs-chart.js
   libcmark-dev libyaml-cpp-dev
