@@ -7,4 +7,4 @@ perch_library(perch_config
 add_subdirectory(style)
 
 perch_library(perch_style_choice SOURCES style/style_choice.cc
-  DEPENDS perch_base perch_proto PkgConfig::RE2 PkgConfig::CMARK)
+  DEPENDS perch_base perch_proto re2::re2 PkgConfig::CMARK)

@@ -31,7 +31,7 @@ perch_library(perch_proto SOURCES ${messages} DEPENDS protobuf::libprotobuf)
 target_include_directories(perch_proto SYSTEM PUBLIC ${generated})
 target_compile_options(perch_proto PRIVATE -w)
 
-perch_library(perch_grpc SOURCES ${stubs} DEPENDS perch_proto PkgConfig::GRPC)
+perch_library(perch_grpc SOURCES ${stubs} DEPENDS perch_proto perch::grpc_library)
 target_compile_options(perch_grpc PRIVATE -w)
 set_target_properties(perch_grpc PROPERTIES UNITY_BUILD ON)
 
