@@ -21,6 +21,11 @@ find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
+# Debian 13's Abseil deprecates the only HexStringToBytes that Debian 12's has.
+if(absl_VERSION VERSION_GREATER_EQUAL 20240722)
+  add_compile_options(-Wno-deprecated-declarations)
+endif()
+
 # Like gRPC, RE2 is slow to find with pkg-config where it depends on Abseil.
 find_library(RE2_LIBRARY re2 REQUIRED)
 add_library(re2::re2 INTERFACE IMPORTED)

@@ -53,7 +53,7 @@ class DiffProjector final : public Projector {
   absl::string_view format() const override { return "diff"; }
 
   void Choose(const Window& window, std::vector<Pick>& picks) override {
-    files_ = {{.is_generated = !files_.empty() && files_.back().is_generated}};
+    files_.assign(1, {.is_generated = !files_.empty() && files_.back().is_generated});
     runs_.clear();
     values_.assign(window.lines.size(), 0);
     Read(window, picks);
