@@ -10,7 +10,9 @@
 #include <grpcpp/server_builder.h>
 #include <malloc.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <csignal>
@@ -94,6 +96,21 @@ void AwaitStop(const sigset_t& signals, int home_fd) {
   }
 }
 
+// Lets `systemctl start` return. Without systemd there is nobody to tell.
+void ReportReady() {
+  const std::string path = ValueOf(CurrentEnvironment(), "NOTIFY_SOCKET");
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.empty() || path.size() >= sizeof address.sun_path) return;
+  path.copy(address.sun_path, path.size());
+  if (path[0] == '@') address.sun_path[0] = '\0';
+  const UniqueFd sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  constexpr absl::string_view kReady = "READY=1";
+  if (sendto(sender.get(), kReady.data(), kReady.size(), 0, reinterpret_cast<sockaddr*>(&address),
+             offsetof(sockaddr_un, sun_path) + path.size()) < 0) {
+    LogWarning("cannot report readiness", {{"cause", ErrnoError("NOTIFY_SOCKET").message()}});
+  }
+}
+
 // A long checkout or seal is safe to interrupt, and the next daemon is waiting for the lock.
 void ExitSoonAnyway() {
   std::signal(SIGALRM, [](int) { _exit(0); });
@@ -128,6 +145,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
 }  // namespace
 
 absl::Status Serve(const Home& home) {
+  PERCH_RETURN_IF_ERROR(home.CheckOwnedFor("serve"));
   const sigset_t stop_signals = BlockStopSignals();
   RaiseDescriptorLimit();
   // Otherwise each of dozens of threads keeps the large buffers that it once used.
@@ -170,6 +188,7 @@ absl::Status Serve(const Home& home) {
     LogInfo("serving", {{"version", PERCH_VERSION},
                         {"pid", absl::StrCat(getpid())},
                         {"containment", v1::Containment_Name(services->containment)}});
+    ReportReady();
     AwaitStop(stop_signals, home_fd.get());
     LogInfo("stopping");
     ExitSoonAnyway();

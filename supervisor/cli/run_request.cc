@@ -220,7 +220,8 @@ absl::StatusOr<v1::SessionSpec> MakeSpec(const RunFlags& flags, const Operands& 
   return spec;
 }
 
-v1::Environment CallersEnvironment() {
+v1::Environment CallersEnvironment(const Home& home) {
+  if (home.is_service) return {};
   v1::Environment environment = ToRequestEnvironment(CurrentEnvironment());
   const mode_t mask = umask(0);
   umask(mask);

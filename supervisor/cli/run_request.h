@@ -6,6 +6,7 @@
 
 #include "base/environment.h"
 #include "perch/v1/session_service.pb.h"
+#include "policy/home.h"
 #include "supervisor/cli/command.h"
 
 namespace perch {
@@ -58,7 +59,8 @@ absl::StatusOr<v1::SessionSpec> MakeSpec(const RunFlags& flags, const Operands& 
 
 // This process's variables and umask. Reading a umask sets it, so call this before any thread
 // starts.
-v1::Environment CallersEnvironment();
+// None for the service, whose sessions have its own logins and keys, whoever starts them.
+v1::Environment CallersEnvironment(const Home& home);
 
 // All of `environment`.
 v1::Environment ToRequestEnvironment(const Environment& environment);

@@ -27,6 +27,7 @@ constexpr absl::Duration kMaxPollInterval = absl::Milliseconds(100);
 constexpr absl::Duration kRespawnPause = absl::Milliseconds(50);
 constexpr absl::Duration kMaxRespawnPause = absl::Seconds(5);
 constexpr absl::Duration kStartTimeout = absl::Seconds(30);
+constexpr absl::Duration kServiceRestart = absl::Seconds(3);
 constexpr absl::Duration kExitTimeout = absl::Minutes(1);
 constexpr int kMaxKilledStarts = 20;
 constexpr size_t kMaxReportBytes = 4096;
@@ -184,6 +185,15 @@ absl::Status AwaitStartFromOutside(const Home& home) {
       "outside the session to start one"));
 }
 
+// A daemon started from here would lack the service's variables, limits and rights.
+absl::Status AwaitService(const Home& home, absl::Duration patience) {
+  PERCH_ASSIGN_OR_RETURN(const bool listening, ListensWithin(home, patience));
+  if (listening) return absl::OkStatus();
+  return absl::UnavailableError(
+      "the perch service is not running; run `sudo systemctl start perch`, or set PERCH_HOME for a "
+      "daemon of your own");
+}
+
 }  // namespace
 
 absl::StatusOr<std::optional<pid_t>> FindDaemon(const Home& home) {
@@ -210,6 +220,9 @@ std::string EnclosingSession(const Home& home) {
 }
 
 absl::Status EnsureDaemon(const Home& home, absl::Duration patience) {
+  if (home.is_service) {
+    return AwaitService(home, patience > absl::ZeroDuration() ? kStartTimeout : kServiceRestart);
+  }
   if (!EnclosingSession(home).empty()) return AwaitStartFromOutside(home);
   PERCH_ASSIGN_OR_RETURN(const bool listening, ListensWithin(home, patience));
   return listening ? absl::OkStatus() : WithContext("cannot start the daemon", StartInTurn(home));

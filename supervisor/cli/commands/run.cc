@@ -81,7 +81,7 @@ absl::Status AdoptParent(Context& context, v1::SessionSpec& spec) {
 absl::StatusOr<ExitCode> Run(const RunFlags& flags, Context& context) {
   auto request = context.NewRequest<v1::StartSessionRequest>();
   PERCH_ASSIGN_OR_RETURN(*request.mutable_spec(), MakeSpec(flags, context.operands, STDIN_FILENO));
-  *request.mutable_environment() = CallersEnvironment();
+  *request.mutable_environment() = CallersEnvironment(context.home);
   request.set_key(flags.key ? *flags.key : RandomId());
 
   // Up to here nothing was sent, so a signal may simply end the process.
