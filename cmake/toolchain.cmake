@@ -34,6 +34,10 @@ if(CCACHE_PROGRAM)
   set(CMAKE_CXX_COMPILER_LAUNCHER
       env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_SLOPPINESS=pch_defines,time_macros
       ${CCACHE_PROGRAM})
+  if(PERCH_BATCH)
+    # Spares each miss a run of the preprocessor.
+    list(INSERT CMAKE_CXX_COMPILER_LAUNCHER 1 CCACHE_DEPEND=1)
+  endif()
 endif()
 
 include(CheckLinkerFlag)

@@ -40,5 +40,3 @@ generate(health cpp grpc/health/v1/health)
 add_library(perch_health_descriptor OBJECT ${health})
 target_include_directories(perch_health_descriptor SYSTEM PRIVATE ${generated})
 target_compile_options(perch_health_descriptor PRIVATE -w)
-
-install(DIRECTORY perch/v1 DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/perch)

@@ -13,9 +13,12 @@ build_jobs() {
 
 # configure CMAKE_OPTION...
 configure() {
-  local werror=OFF
+  local werror=OFF batch=${PERCH_BATCH:-}
   [[ ${CI:-} == true ]] && werror=ON
-  cmake -S . -B "$BUILD" -G Ninja --log-level=WARNING -DPERCH_WERROR=$werror "$@"
+  # A tree keeps the choice that it has, since a change recompiles everything.
+  [[ $BUILD != build || -f $BUILD/build.ninja ]] || batch=${batch:-ON}
+  cmake -S . -B "$BUILD" -G Ninja --log-level=WARNING -DPERCH_WERROR=$werror \
+    ${batch:+"-DPERCH_BATCH=$batch"} "$@"
 }
 
 # compile TARGET...

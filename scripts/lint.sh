@@ -31,12 +31,14 @@ run_prettier() {
 }
 
 run_clang_tidy() {
-  # Clang cannot read gcc's precompiled headers, so it gets the commands without them. The compiler's
-  # warnings are gcc's to judge.
+  # It needs a command for each file, which a tree that compiles in batches lacks. Those commands then
+  # point at the real tree's generated headers. Clang cannot read gcc's precompiled headers, and the
+  # compiler's warnings are gcc's to judge.
+  BUILD=build/unbatched PERCH_BATCH=OFF configure -DPERCH_BUILD_TESTS=ON || return
   mkdir -p build/tidy
-  sed -E -e 's/ -Werror//; s/ -Winvalid-pch//' \
+  sed -E -e 's|/build/unbatched|/build|g; s/ -Werror//; s/ -Winvalid-pch//' \
     -e 's/ -include (\\"[^"]*cmake_pch\.hxx\\"|[^ ]*cmake_pch\.hxx)//' \
-    build/compile_commands.json >build/tidy/compile_commands.json
+    build/unbatched/compile_commands.json >build/tidy/compile_commands.json
   with_files '*.cc' -- -n 1 -P 2 clang-tidy-22 -p build/tidy --quiet \
     --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 }
@@ -78,7 +80,8 @@ lint() {
   check eslint "$JS_BIN/eslint" --config supervisor/dashboard/eslint.config.mjs \
     supervisor/dashboard/assets
   check tsc "$JS_BIN/tsc" --noEmit --checkJs --project supervisor/dashboard
-  check shellcheck with_files dev .ci/run '*.sh' -- shellcheck --external-sources
+  check shellcheck with_files dev .ci/run '*.sh' '*.bash' 'deploy/debian/p*' -- \
+    shellcheck --external-sources
   # clang-tidy needs the compile commands and the generated headers.
   build_with_tests
   check clang-tidy run_clang_tidy

@@ -10,4 +10,3 @@ perch_library(perch_keeper_core
 add_executable(perch-keeper main.cc)
 target_link_libraries(perch-keeper PRIVATE perch_keeper_core)
 perch_link_lean(perch-keeper)
-install(TARGETS perch-keeper)

@@ -5,6 +5,7 @@
 
 #include "supervisor/api/serve.h"
 #include "supervisor/cli/commands/commands.h"
+#include "supervisor/cli/commands/manual.h"
 #include "supervisor/cli/context.h"
 #include "supervisor/cli/flags.h"
 #include "supervisor/cli/values.h"
@@ -32,7 +33,7 @@ absl::StatusOr<ExitCode> Dispatch(const std::vector<std::string>& words,
                                   const Environment& environment, Console& out, Console& err) {
   bool json = false;
   FlagValue tenant;
-  const Command root = {
+  Command root = {
       .name = "perch",
       .summary = "Runs coding agents at most once, and keeps every byte that they write",
       .flags = {{"--json", "", "Print protobuf JSON, one object a line", &json},
@@ -47,6 +48,8 @@ absl::StatusOr<ExitCode> Dispatch(const std::vector<std::string>& words,
                       StyleCommand(),  QueueCommand(),   McpCommand(),    ServeCommand(),
                       StopCommand()},
   };
+  root.subcommands.push_back(ManualCommand(&root));
+  root.subcommands.push_back(CompleteCommand(&root));
   PERCH_ASSIGN_OR_RETURN(const CommandLine line, ParseCommandLine(root, words));
   if (line.command == nullptr) {
     PERCH_RETURN_IF_ERROR(out.Write(line.text));

@@ -39,5 +39,3 @@ target_link_libraries(perch-fake-proxy PRIVATE perch_fakes_wire absl::str_format
 
 add_executable(perch-fake-source source.cc)
 target_link_libraries(perch-fake-source PRIVATE perch_fakes_json)
-
-install(TARGETS perch-fake-agent perch-fake-provider perch-fake-proxy perch-fake-source)
