@@ -56,6 +56,16 @@ check_type_names() {
     END { exit clash }'
 }
 
+# Strictly, against the stubs' types as a wheel has them.
+check_client_types() {
+  local python=$CLIENT_VENV/bin/python stubs=build/python-client-types package=clients/python
+  rm -rf "$stubs"
+  "$python" $package/generate_stubs.py proto "$stubs" &&
+    MYPYPATH=$stubs:$package/src "$VENV/bin/mypy" --strict --python-executable "$python" \
+      --cache-dir=build/mypy-client --no-error-summary \
+      $package/{*.py,src,examples,tests/typing_check.py}
+}
+
 # check NAME COMMAND...
 # Notes a failure and goes on, so that one run shows every problem.
 check() {
@@ -67,6 +77,7 @@ lint() {
   local failed_checks=()
   need_formatters
   need_packages clang-tidy-22 shellcheck
+  need_client_tools
   check clang-format with_files '*.cc' '*.h' -- clang-format-19 --dry-run --Werror
   check type-names check_type_names
   check honesty "$VENV/bin/python" scripts/honesty.py
@@ -74,8 +85,9 @@ lint() {
   check buf-format run_buf format --diff --exit-code
   check ruff-check "$VENV/bin/ruff" check --quiet
   check ruff-format "$VENV/bin/ruff" format --quiet --diff
-  check mypy with_files '*.py' -- "$VENV/bin/mypy" --cache-dir=build/mypy \
+  check mypy with_files '*.py' ':!clients/python' -- "$VENV/bin/mypy" --cache-dir=build/mypy \
     --ignore-missing-imports --explicit-package-bases --no-error-summary
+  check mypy-client check_client_types
   check prettier run_prettier --check
   check eslint "$JS_BIN/eslint" --config supervisor/dashboard/eslint.config.mjs \
     supervisor/dashboard/assets

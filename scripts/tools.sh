@@ -7,6 +7,11 @@ BUF_PACKAGE=@bufbuild/buf@1.76.0
 PYTHON_TOOLS=(ruff==0.17.8 mypy==2.5.0)
 # All run on Node 18. chart.js is here for its types, at the version that Debian ships.
 JS_TOOLS=(eslint@9.39.1 @eslint/js@9.39.1 typescript@5.9.3 prettier@3.6.2 chart.js@3.9.1)
+# For the Python client: what builds it, what types it, and the two ends of what it allows.
+CLIENT_BUILD=(hatchling==1.33.0 grpcio-tools==1.86.0 mypy-protobuf==5.1.0)
+CLIENT_TYPES=(types-grpcio==1.85.0.20261028 types-protobuf==7.37.0.20261218)
+CLIENT_NEWEST=(grpcio==1.86.1 protobuf==7.37.1 pytest==9.2.0)
+CLIENT_OLDEST=(grpcio==1.51.1 protobuf==4.21.12 pytest==7.2.1)
 MCP_SDK=mcp==2.4.1
 # Later versions of the conformance suite need Node 22.
 MCP_PACKAGES=(@modelcontextprotocol/{server-memory@2026.8.31,server-everything@2026.8.31,conformance@0.1.13})
@@ -20,6 +25,8 @@ AGENTS_BIN=$PWD/build/agents/node_modules/.bin
 BUF=$PWD/build/tools/node_modules/.bin/buf
 VENV=$PWD/build/tools/venv
 JS_BIN=$PWD/build/tools/js/node_modules/.bin
+CLIENT_VENV=$PWD/build/tools/python-client
+CLIENT_WHEELS=$PWD/build/tools/python-client-wheels
 MCP_VENV=$PWD/build/tools/mcp
 MCP_BIN=$PWD/build/tools/mcp-servers/node_modules/.bin
 GRPCURL=$PWD/build/tools/grpcurl/bin/grpcurl
@@ -64,6 +71,29 @@ need_python_packages() {
 need_python_tools() { need_python_packages "$VENV" "${PYTHON_TOOLS[@]}"; }
 
 need_mcp_sdk() { need_python_packages "$MCP_VENV" "$MCP_SDK"; }
+
+need_client_tools() {
+  need_python_packages "$CLIENT_VENV" "${CLIENT_BUILD[@]}" "${CLIENT_TYPES[@]}" "${CLIENT_NEWEST[@]}"
+}
+
+# Wheels for pip to install the Python client from, where there is no network.
+need_client_wheels() {
+  need_client_tools
+  # The first release with a wheel for Debian 13's Python.
+  /usr/bin/python3 -c 'import sys; sys.exit(sys.version_info >= (3, 12))' ||
+    CLIENT_OLDEST[0]=grpcio==1.66.2
+  export PERCH_TEST_WHEELS=$CLIENT_WHEELS PERCH_TEST_BUILD_PYTHON=$CLIENT_VENV/bin/python
+  export PERCH_TEST_OLDEST="${CLIENT_OLDEST[*]}" PERCH_TEST_NEWEST="${CLIENT_NEWEST[*]}"
+  local pins="${CLIENT_BUILD[*]} ${CLIENT_NEWEST[*]} ${CLIENT_OLDEST[*]}"
+  [[ -f $CLIENT_WHEELS/pins && $(<"$CLIENT_WHEELS/pins") == "$pins" ]] && return
+  say "downloading with pip into build/tools: $pins"
+  rm -rf "$CLIENT_WHEELS"
+  local download=("$CLIENT_VENV/bin/python" -m pip download --quiet --disable-pip-version-check
+    --only-binary :all: --dest "$CLIENT_WHEELS")
+  "${download[@]}" "${CLIENT_BUILD[@]}" "${CLIENT_NEWEST[@]}"
+  "${download[@]}" "${CLIENT_OLDEST[@]}"
+  echo "$pins" >"$CLIENT_WHEELS/pins"
+}
 
 need_grpcurl() {
   [[ -x $GRPCURL ]] && return
