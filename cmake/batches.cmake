@@ -9,13 +9,15 @@ set(PERCH_BATCH_FILES 12)
 # Sets `names` to what `code` declares at the left margin, which is where clang-format leaves all
 # that a namespace holds.
 function(perch_declared_names names code)
+  string(REGEX MATCHALL "\nenum ([A-Z][^{;]*)?{[^}]*" enumerations "${code}")
+  string(REGEX MATCHALL "k[A-Z][A-Za-z0-9]*" enumerators "${enumerations}")
   string(REGEX REPLACE "\n(enum class|enum|class|struct) ([A-Za-z0-9_]+)" "\n\\2(" code "${code}")
   string(REGEX REPLACE "\n(template|namespace|using [A-Za-z0-9_]*::|[A-Z_]+\\()[^\n]*" "" code "${code}")
   string(REGEX REPLACE "( =|[[{;])" "(" code "${code}")
   string(REGEX MATCHALL "\n[A-Za-z][^\n(]*\\(" heads "${code}")
   list(TRANSFORM heads REPLACE "^.*[\n *&>]([A-Za-z0-9_:]+) ?\\($" "\\1")
   list(FILTER heads INCLUDE REGEX "^[A-Za-z0-9_]+$")
-  set(${names} ${heads} PARENT_SCOPE)
+  set(${names} ${heads} ${enumerators} PARENT_SCOPE)
 endfunction()
 
 # Sets `names` to what the file declares in unnamed namespaces.
@@ -92,8 +94,9 @@ function(perch_batch_sources target)
     endforeach()
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  # gcc takes every file but the unit's own for a header.
-  target_compile_options(${target} PRIVATE -Wno-subobject-linkage)
+  # gcc takes each file of a unit for a header. In a large unit, gcc 12 also misjudges the sizes
+  # inside std::string's own ==.
+  target_compile_options(${target} PRIVATE -Wno-subobject-linkage -Wno-stringop-overread)
 endfunction()
 
 # gcc can use a precompiled header only with the options that made it.

@@ -1,0 +1,28 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t perch .
+FROM debian:13-slim AS build
+WORKDIR /src
+COPY . .
+RUN ./dev package
+
+FROM debian:13-slim
+# npm packages of agent CLIs, such as "@openai/codex opencode-ai". Without any, the image has only
+# plain commands and the fakes.
+ARG AGENTS=""
+# hadolint ignore=DL3008,DL3016,SC2086
+RUN --mount=type=bind,from=build,source=/src/build/package,target=/packages \
+    apt-get update && \
+    DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+      /packages/perch_*.deb tini ${AGENTS:+npm} && \
+    if [ -n "$AGENTS" ]; then npm install --global $AGENTS && npm cache clean --force; fi && \
+    rm -rf /var/lib/apt/lists/* && \
+    install -d -o perch -g perch /workspace
+
+USER perch
+WORKDIR /workspace
+VOLUME /var/lib/perch
+# The API over TLS, and the dashboard with /metrics, once /etc/perch/config.toml turns them outward.
+EXPOSE 7410 7411
+HEALTHCHECK CMD ["perch", "status"]
+# Keepers are not the daemon's children, so the container needs an init to reap them.
+ENTRYPOINT ["tini", "--", "perch"]
+CMD ["serve"]
