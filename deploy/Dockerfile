@@ -10,6 +10,7 @@ FROM debian:13-slim
 ARG AGENTS=""
 # hadolint ignore=DL3008,DL3016,SC2086
 RUN --mount=type=bind,from=build,source=/src/build/package,target=/packages \
+    useradd --uid 7410 --user-group --home-dir /var/lib/perch --shell /bin/bash perch && \
     apt-get update && \
     DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       /packages/perch_*.deb tini ${AGENTS:+npm} && \
@@ -17,7 +18,8 @@ RUN --mount=type=bind,from=build,source=/src/build/package,target=/packages \
     rm -rf /var/lib/apt/lists/* && \
     install -d -o perch -g perch /workspace
 
-USER perch
+# A fixed number, so that a mounted directory can be given to it.
+USER 7410
 WORKDIR /workspace
 VOLUME /var/lib/perch
 # The API over TLS, and the dashboard with /metrics, once /etc/perch/config.toml turns them outward.
