@@ -29,6 +29,8 @@ function(perch_local_names names path)
   if(start GREATER -1 AND end GREATER start)
     math(EXPR length "${end} - ${start}")
     string(SUBSTRING "${code}" ${start} ${length} code)
+    # Files often declare the same alias, which may be repeated.
+    string(REGEX REPLACE "\nusing [^\n]*" "" code "${code}")
     perch_declared_names(found "${code}")
   endif()
   set(${names} ${found} PARENT_SCOPE)
@@ -97,6 +99,8 @@ function(perch_batch_sources target)
   # gcc takes each file of a unit for a header. In a large unit, gcc 12 also misjudges the sizes
   # inside std::string's own ==.
   target_compile_options(${target} PRIVATE -Wno-subobject-linkage -Wno-stringop-overread)
+  # The compiler collects no garbage until it has grown to 512 MiB.
+  target_compile_options(${target} PRIVATE --param=ggc-min-heapsize=524288)
 endfunction()
 
 # gcc can use a precompiled header only with the options that made it.

@@ -3,12 +3,12 @@
 
 BUILD=build
 
-# One job per core, but no more than memory allows: a file that includes gRPC takes about 1 GiB.
+# One job per core, but no more than memory allows: a batch takes up to 1.5 GiB.
 build_jobs() {
-  local cores gibibytes
+  local cores room
   cores=$(nproc)
-  gibibytes=$(awk '/^MemAvailable:/ { print int($2 / 1048576) }' /proc/meminfo)
-  echo $((gibibytes < 1 ? 1 : gibibytes < cores ? gibibytes : cores))
+  room=$(awk '/^MemAvailable:/ { print int($2 / 1572864) }' /proc/meminfo)
+  echo $((room < 1 ? 1 : room < cores ? room : cores))
 }
 
 # configure CMAKE_OPTION...
