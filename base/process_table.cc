@@ -5,6 +5,7 @@
 
 #include <ctime>
 #include <map>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -12,13 +13,16 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/files.h"
+#include "base/steady_time.h"
 
 namespace perch {
 namespace {
 
+constexpr size_t kMaxProcFileBytes = 16 << 20;
+
 // A process can vanish at any moment, so a file that cannot be read counts as empty.
 std::string ProcFile(pid_t pid, absl::string_view name) {
-  return ReadFile(absl::StrCat("/proc/", pid, "/", name), 16 << 20).value_or("");
+  return ReadFile(absl::StrCat("/proc/", pid, "/", name), kMaxProcFileBytes).value_or("");
 }
 
 std::vector<pid_t> NumberedEntries(const std::string& directory) {
@@ -43,6 +47,31 @@ std::vector<ProcessInfo> ChildrenOf(pid_t parent) {
   return children;
 }
 
+enum class Look {
+  kClear,
+  // It may have left a child that the listing came too early for.
+  kGone,
+  kInExec,
+};
+
+Look LookAt(pid_t pid, absl::FunctionRef<bool(absl::string_view)> matches, uint64_t since_ticks,
+            std::vector<ProcessInfo>& found) {
+  const std::optional<ProcessInfo> before = ReadProcess(pid);
+  if (before && before->start_ticks < since_ticks) return Look::kClear;
+  const absl::StatusOr<std::string> read =
+      ReadFile(absl::StrCat("/proc/", pid, "/environ"), kMaxProcFileBytes);
+  const std::string variables = read.value_or("");
+  for (const absl::string_view entry : absl::StrSplit(variables, '\0')) {
+    if (!before || !matches(entry)) continue;
+    found.push_back(*before);
+    return Look::kClear;
+  }
+  const std::optional<ProcessInfo> after = ReadProcess(pid);
+  if (!after || !after->has_memory) return Look::kGone;
+  // A read that meets an exec gives a part of the variables, or none.
+  return !read.ok() || after->environment_bytes == variables.size() ? Look::kClear : Look::kInExec;
+}
+
 }  // namespace
 
 std::optional<ProcessInfo> ReadProcess(pid_t pid) {
@@ -56,15 +85,22 @@ std::optional<ProcessInfo> ReadProcess(pid_t pid) {
   const auto field = [&fields](size_t number) { return fields[number - 3]; };
   ProcessInfo process{.pid = pid};
   uint64_t pages = 0;
-  if (fields.size() < 22 || !absl::SimpleAtoi(field(4), &process.parent) ||
+  uint64_t environment_start = 0;
+  uint64_t environment_end = 0;
+  if (fields.size() < 49 || !absl::SimpleAtoi(field(4), &process.parent) ||
       !absl::SimpleAtoi(field(6), &process.unix_session) ||
       !absl::SimpleAtoi(field(20), &process.threads) ||
-      !absl::SimpleAtoi(field(22), &process.start_ticks) || !absl::SimpleAtoi(field(24), &pages)) {
+      !absl::SimpleAtoi(field(22), &process.start_ticks) || !absl::SimpleAtoi(field(24), &pages) ||
+      !absl::SimpleAtoi(field(50), &environment_start) ||
+      !absl::SimpleAtoi(field(51), &environment_end)) {
     return std::nullopt;
   }
   process.resident_bytes = pages * sysconf(_SC_PAGESIZE);
   // A process whose first thread has exited shows as a zombie while the others run on.
   process.zombie = field(3) == "Z" && process.threads <= 1;
+  process.has_memory = field(23) != "0";
+  // The start of its code is the last that exec sets.
+  if (field(26) != "0") process.environment_bytes = environment_end - environment_start;
   return process;
 }
 
@@ -105,12 +141,21 @@ std::string BootId() {
       absl::StripAsciiWhitespace(ReadFile("/proc/sys/kernel/random/boot_id", 64).value_or("")));
 }
 
-bool StartedWithVariable(pid_t pid, const std::string& entry) {
-  const std::string variables = ProcFile(pid, "environ");
-  for (const absl::string_view candidate : absl::StrSplit(variables, '\0')) {
-    if (candidate == entry) return true;
+std::vector<ProcessInfo> StartedWithVariable(absl::FunctionRef<bool(absl::string_view)> matches,
+                                             uint64_t since_ticks) {
+  const absl::Time give_up = SteadyNow() + absl::Seconds(1);
+  std::vector<ProcessInfo> found;
+  std::set<pid_t> judged;
+  for (bool settled = false; !settled && found.empty() && SteadyNow() < give_up;) {
+    settled = true;
+    for (const pid_t pid : NumberedEntries("/proc")) {
+      if (judged.contains(pid)) continue;
+      const Look look = LookAt(pid, matches, since_ticks, found);
+      if (look != Look::kInExec) judged.insert(pid);
+      settled &= look == Look::kClear;
+    }
   }
-  return false;
+  return found;
 }
 
 uint64_t ProportionalBytes(const ProcessInfo& process) {

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "base/unique_fd.h"
 
@@ -22,6 +24,10 @@ struct ProcessInfo {
   uint32_t threads = 0;
   uint64_t resident_bytes = 0;
   bool zombie = false;
+  // False for a kernel's thread, and once it has begun to exit.
+  bool has_memory = false;
+  // The size of the variables that it started with. Nothing while exec is still laying them out.
+  std::optional<uint64_t> environment_bytes;
 };
 
 // Nothing if the process is gone.
@@ -35,8 +41,11 @@ uint64_t TicksSinceBoot();
 // Differs after every restart of the machine.
 std::string BootId();
 
-// Whether the process was started with exactly this "NAME=value".
-bool StartedWithVariable(pid_t pid, const std::string& entry);
+// Processes, started at `since_ticks` or later, that began with a "NAME=value" which `matches`. It
+// may leave some out, so callers repeat until it finds none. Then there is none, not even one that
+// was forking or inside exec meanwhile, unless the table did not settle within a second.
+std::vector<ProcessInfo> StartedWithVariable(absl::FunctionRef<bool(absl::string_view)> matches,
+                                             uint64_t since_ticks = 0);
 // Resident memory with shared pages divided among their users. Costlier than `resident_bytes`.
 uint64_t ProportionalBytes(const ProcessInfo& process);
 

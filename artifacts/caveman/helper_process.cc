@@ -26,13 +26,16 @@ void KillMarked(const std::string& directory, pid_t unix_session, uint64_t since
   const std::string mark = absl::StrCat("TMPDIR=", directory);
   const absl::Time give_up = absl::Now() + kKillPatience;
   for (bool found = true; found && absl::Now() < give_up;) {
-    found = false;
+    std::vector<ProcessInfo> doomed = StartedWithVariable(
+        [&mark](absl::string_view entry) { return entry == mark; }, since_ticks);
     for (const ProcessInfo& process : AllProcesses()) {
-      if (process.zombie || process.start_ticks < since_ticks) continue;
-      if (process.unix_session != unix_session && !StartedWithVariable(process.pid, mark)) continue;
-      if (!SignalProcess(process, SIGKILL)) continue;
+      const bool is_member = process.unix_session == unix_session && !process.zombie;
+      if (is_member && process.start_ticks >= since_ticks) doomed.push_back(process);
+    }
+    found = false;
+    for (const ProcessInfo& process : doomed) {
+      found |= SignalProcess(process, SIGKILL) || !ReadProcess(process.pid);
       AwaitExit(process.pid, absl::Milliseconds(100));
-      found = true;
     }
   }
 }

@@ -1,6 +1,8 @@
 #include "executors/keeper/leftovers.h"
 
+#include <algorithm>
 #include <csignal>
+#include <iterator>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -21,25 +23,18 @@ pid_t UnixSessionOf(const keeper::v1::StartMarker& marker) {
 
 // Returns whether it found anything to kill.
 bool KillMarked(const std::string& entry, const keeper::v1::StartMarker& marker) {
-  std::vector<ProcessInfo> doomed;
-  std::vector<ProcessInfo> in_unix_session;
-  const pid_t unix_session = UnixSessionOf(marker);
-  bool unix_session_is_ours = false;
-  for (const ProcessInfo& process : AllProcesses()) {
-    if (process.pid == getpid()) continue;
-    const bool in_session = unix_session != 0 && process.unix_session == unix_session;
-    const bool ours = (in_session && process.pid == unix_session) ||
-                      (!process.zombie && StartedWithVariable(process.pid, entry));
-    unix_session_is_ours |= ours && in_session;
-    if (ours) {
-      doomed.push_back(process);
-    } else if (in_session) {
-      in_unix_session.push_back(process);
-    }
-  }
+  std::vector<ProcessInfo> doomed =
+      StartedWithVariable([&entry](absl::string_view candidate) { return candidate == entry; });
+  std::erase_if(doomed, [](const ProcessInfo& process) { return process.pid == getpid(); });
   // Once a session has emptied, a stranger can get its number and leave members of its own.
-  if (unix_session_is_ours)
-    doomed.insert(doomed.end(), in_unix_session.begin(), in_unix_session.end());
+  const pid_t unix_session = UnixSessionOf(marker);
+  const auto is_member = [unix_session](const ProcessInfo& process) {
+    return unix_session != 0 && process.unix_session == unix_session;
+  };
+  const std::optional<ProcessInfo> leader = ReadProcess(unix_session);
+  if ((leader && is_member(*leader)) || std::ranges::any_of(doomed, is_member)) {
+    std::ranges::copy_if(AllProcesses(), std::back_inserter(doomed), is_member);
+  }
 
   // Descendants are listed before any kill, which would cut their ancestry.
   for (size_t next = 0, roots = doomed.size(); next < roots; ++next) {
@@ -48,7 +43,9 @@ bool KillMarked(const std::string& entry, const keeper::v1::StartMarker& marker)
   }
   bool found = false;
   for (const ProcessInfo& process : doomed) {
-    found |= !process.zombie && process.pid != getpid() && SignalProcess(process, SIGKILL);
+    if (process.zombie || process.pid == getpid()) continue;
+    // One that has just exited by itself may have left a child.
+    found |= SignalProcess(process, SIGKILL) || !ReadProcess(process.pid);
   }
   return found;
 }

@@ -1,10 +1,15 @@
 #include <gmock/gmock.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include <array>
 #include <csignal>
 
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+#include "base/process.h"
 #include "executors/keeper/channel.h"
+#include "executors/keeper/leftovers.h"
 #include "executors/keeper/session_directory.h"
 #include "executors/keeper/sweep.h"
 #include "executors/keeper/watchdog.h"
@@ -17,6 +22,28 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
 Instant At(int milliseconds) { return Instant() + Millis(milliseconds); }
+
+// Each spends much of its time where /proc shows no variables. Both end by themselves at last.
+TEST(LeftoversTest, KillsAProcessThatIsInsideExecOrHandsOverToAChild) {
+  for (const char* again :
+       {R"(exec /bin/sh -c "$0" "$0" $(($1 - 1)))", R"(exec /bin/sh -c "$0" "$0" $(($1 - 1)) &)"}) {
+    const std::string script = absl::StrCat("[ $1 = 0 ] && echo survived && exit; ", again);
+    for (int round = 0; round < 20; ++round) {
+      const std::string id = absl::StrCat("leftover-", getpid());
+      Pipe output = MakePipe().value();
+      const pid_t pid =
+          Spawn({{"/bin/sh", "-c", script, script, "20000"}, {{"PERCH_SESSION_ID", id}}},
+                {-1, output.write.get(), -1})
+              .value();
+      output.write = UniqueFd();
+
+      KillLeftovers(id, {});
+
+      ASSERT_EQ(ReadAll(output.read.get(), 100).value(), "") << again;
+      waitpid(pid, nullptr, 0);
+    }
+  }
+}
 
 TEST(SessionDirectoryTest, GivesTheRightToLaunchOnceAndThenLeavesTheOutputAlone) {
   const TemporaryDirectory root;

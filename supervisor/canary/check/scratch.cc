@@ -108,28 +108,18 @@ std::string ReadProcessFile(pid_t pid, absl::string_view name) {
 
 std::vector<ProcessInfo> ProcessesUnder(const std::string& directory) {
   const std::string mark = absl::StrCat("TMPDIR=", directory, "/");
-  std::vector<ProcessInfo> processes = AllProcesses();
   const uint64_t own_start = ReadProcess(getpid()).value_or(ProcessInfo()).start_ticks;
-  std::erase_if(processes, [&](const ProcessInfo& process) {
-    if (process.zombie || process.start_ticks < own_start) return true;
-    const std::string variables = ReadProcessFile(process.pid, "environ");
-    for (const absl::string_view entry : absl::StrSplit(variables, '\0')) {
-      if (absl::StartsWith(entry, mark)) return false;
-    }
-    return true;
-  });
-  return processes;
+  return StartedWithVariable(
+      [&mark](absl::string_view entry) { return absl::StartsWith(entry, mark); }, own_start);
 }
 
 void KillProcessesUnder(const std::string& directory) {
   const absl::Time deadline = SteadyNow() + kKillPatience;
-  // A process shows no variables while it is in exec, so one look that finds none proves little.
-  for (int empty_looks = 0; empty_looks < 3 && SteadyNow() < deadline;) {
+  while (SteadyNow() < deadline) {
     const std::vector<ProcessInfo> processes = ProcessesUnder(directory);
+    if (processes.empty()) return;
     for (const ProcessInfo& process : processes) SignalProcess(process, SIGKILL);
     for (const ProcessInfo& process : processes) AwaitExit(process.pid, absl::Seconds(1));
-    empty_looks = processes.empty() ? empty_looks + 1 : 0;
-    absl::SleepFor(kPollInterval);
   }
 }
 
