@@ -1,6 +1,6 @@
 perch_library(perch_base
   SOURCES crash_point.cc environment.cc files.cc process.cc process_table.cc status.cc text.cc
-          units.cc unix_socket.cc user_file.cc
+          units.cc unix_socket.cc unix_user.cc user_file.cc
   DEPENDS absl::cleanup absl::status absl::statusor absl::str_format absl::strings absl::time)
 set_source_files_properties(text.cc PROPERTIES COMPILE_OPTIONS -O2)
 

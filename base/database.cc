@@ -6,6 +6,7 @@
 #include <rocksdb/write_batch.h>
 
 #include <chrono>
+#include <list>
 #include <mutex>
 #include <shared_mutex>
 
@@ -54,12 +55,40 @@ rocksdb::Options MakeOptions() {
   return options;
 }
 
+absl::Status ScanAt(rocksdb::DB& db, const rocksdb::Snapshot* snapshot, const std::string& prefix,
+                    const std::string& from, const Database::Visitor& visit) {
+  rocksdb::ReadOptions options;
+  options.snapshot = snapshot;
+  // A snapshot is read once from end to end, which must not push out what is in use.
+  options.fill_cache = snapshot == nullptr;
+  // With a bound, the scan does not wade through deleted keys past the prefix.
+  std::string end = prefix;
+  const rocksdb::Slice bound(end);
+  if (!prefix.empty()) {
+    PERCH_CHECK(prefix.back() != '\xff');
+    ++end.back();
+    options.iterate_upper_bound = &bound;
+  }
+  const std::unique_ptr<rocksdb::Iterator> entry(db.NewIterator(options));
+  for (entry->Seek(prefix + from); entry->Valid(); entry->Next()) {
+    if (!visit(View(entry->key()).substr(prefix.size()), View(entry->value()))) break;
+  }
+  return ToStatus(entry->status());
+}
+
+struct Moment {
+  rocksdb::SequenceNumber sequence = 0;
+  // Null once it is lost.
+  const rocksdb::Snapshot* snapshot = nullptr;
+};
+
 }  // namespace
 
 struct Database::State {
   // Opens for writing, or failing that for reading. Reopening is the one recovery that RocksDB
   // supports after every kind of error.
   void Reopen() {
+    for (Moment& moment : moments) Release(moment);
     db.reset();
     rocksdb::DB* opened = nullptr;
     failure = ToStatus(rocksdb::DB::Open(MakeOptions(), directory, &opened));
@@ -68,6 +97,15 @@ struct Database::State {
     }
     db.reset(opened);
     next_reopen = std::chrono::steady_clock::now() + kReopenInterval;
+    // On a disk that stays full nothing is written, so a snapshot outlasts every attempt.
+    for (Moment& moment : moments) {
+      if (db && db->GetLatestSequenceNumber() == moment.sequence)
+        moment.snapshot = db->GetSnapshot();
+    }
+  }
+
+  void Release(Moment& moment) const {
+    if (moment.snapshot != nullptr) db->ReleaseSnapshot(std::exchange(moment.snapshot, nullptr));
   }
 
   std::string directory;
@@ -76,6 +114,30 @@ struct Database::State {
   std::unique_ptr<rocksdb::DB> db;
   absl::Status failure;
   std::chrono::steady_clock::time_point next_reopen;
+  std::list<Moment> moments;
+};
+
+class Database::HeldSnapshot final : public Snapshot {
+ public:
+  HeldSnapshot(State& state, std::list<Moment>::iterator moment) : state_(state), moment_(moment) {}
+  ~HeldSnapshot() override {
+    const std::unique_lock lock(state_.mutex);
+    state_.Release(*moment_);
+    state_.moments.erase(moment_);
+  }
+
+  absl::Status Scan(const std::string& prefix, const std::string& from,
+                    const Visitor& visit) const override {
+    const std::shared_lock lock(state_.mutex);
+    if (moment_->snapshot == nullptr) {
+      return absl::AbortedError("the store had to recover from a failed write while it was read");
+    }
+    return ScanAt(*state_.db, moment_->snapshot, prefix, from, visit);
+  }
+
+ private:
+  State& state_;
+  const std::list<Moment>::iterator moment_;
 };
 
 Database::Database(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -136,21 +198,18 @@ absl::StatusOr<std::string> Database::Get(const std::string& key) const {
 
 absl::Status Database::Scan(const std::string& prefix, const std::string& from,
                             const Visitor& visit) const {
-  // With a bound, the scan does not wade through deleted keys past the prefix.
-  PERCH_CHECK(!prefix.empty() && prefix.back() != '\xff');
-  std::string end = prefix;
-  ++end.back();
-  const rocksdb::Slice bound(end);
-  rocksdb::ReadOptions options;
-  options.iterate_upper_bound = &bound;
-
   const std::shared_lock lock(state_->mutex);
   if (state_->db == nullptr) return state_->failure;
-  const std::unique_ptr<rocksdb::Iterator> entry(state_->db->NewIterator(options));
-  for (entry->Seek(prefix + from); entry->Valid(); entry->Next()) {
-    if (!visit(View(entry->key()).substr(prefix.size()), View(entry->value()))) break;
-  }
-  return ToStatus(entry->status());
+  return ScanAt(*state_->db, nullptr, prefix, from, visit);
+}
+
+absl::StatusOr<std::unique_ptr<Database::Snapshot>> Database::TakeSnapshot() {
+  const std::unique_lock lock(state_->mutex);
+  if (state_->db == nullptr) return state_->failure;
+  const rocksdb::Snapshot* snapshot = state_->db->GetSnapshot();
+  PERCH_CHECK(snapshot != nullptr);
+  state_->moments.push_front({snapshot->GetSequenceNumber(), snapshot});
+  return std::make_unique<HeldSnapshot>(*state_, state_->moments.begin());
 }
 
 absl::StatusOr<std::vector<Database::Entry>> Database::Range(const std::string& prefix,

@@ -74,7 +74,20 @@ class Database {
   absl::StatusOr<std::vector<Entry>> Range(const std::string& prefix, const std::string& after,
                                            const std::string& before, size_t count) const;
 
+  // The database as it was at one moment, whatever is written later. It holds up no writer.
+  class Snapshot {
+   public:
+    virtual ~Snapshot() = default;
+    // As Database::Scan, and `prefix` may be empty. ABORTED if the database has had to recover from
+    // a failed write, and the moment did not survive that.
+    virtual absl::Status Scan(const std::string& prefix, const std::string& from,
+                              const Visitor& visit) const = 0;
+  };
+  // The result must not outlive this.
+  absl::StatusOr<std::unique_ptr<Snapshot>> TakeSnapshot();
+
  private:
+  class HeldSnapshot;
   struct State;
   explicit Database(std::unique_ptr<State> state);
   std::unique_ptr<State> state_;

@@ -1,6 +1,7 @@
 #include "base/process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -14,15 +15,18 @@
 #include "absl/strings/str_split.h"
 #include "base/files.h"
 #include "base/process_table.h"
+#include "base/unix_user.h"
 
 namespace perch {
 namespace {
 
 constexpr size_t kMaxCapturedBytes = 256 << 20;
+constexpr int kExecPatienceMs = 5000;
 
 bool IsExecutableFile(const std::string& path) {
   struct stat info{};
-  return stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) && access(path.c_str(), X_OK) == 0;
+  return stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) &&
+         faccessat(AT_FDCWD, path.c_str(), X_OK, AT_EACCESS) == 0;
 }
 
 std::string Absolute(const std::string& path, const std::string& directory) {
@@ -34,6 +38,54 @@ absl::StatusOr<std::string> Captured(const UniqueFd& file) {
   return ReadAll(file.get(), kMaxCapturedBytes);
 }
 
+// For a child. Makes `sources[i]` its descriptor i, and closes all others.
+bool KeepOnly(std::vector<int>& sources) {
+  const int count = static_cast<int>(sources.size());
+  for (int& source : sources) source = fcntl(source, F_DUPFD, count);
+  for (int target = 0; target < count; ++target) {
+    if (dup2(sources[target], target) < 0) return false;
+  }
+  closefrom(count);
+  return true;
+}
+
+// posix_spawn cannot change the user, so this pays for a fork.
+absl::StatusOr<pid_t> SpawnAs(const UnixUser& user, const Program& program,
+                              std::vector<int> sources) {
+  PERCH_ASSIGN_OR_RETURN(const UniqueFd null, OpenFile("/dev/null", O_RDWR));
+  PERCH_ASSIGN_OR_RETURN(Pipe failure, MakePipe());
+  std::ranges::replace(sources, -1, null.get());
+  const int failure_target = static_cast<int>(sources.size());
+  sources.push_back(failure.write.get());
+  const std::vector<std::string> entries = ToEntries(program.environment);
+  const std::vector<char*> environment = ExecArray(entries);
+  const std::vector<char*> argv = ExecArray(program.argv);
+
+  const pid_t pid = fork();
+  if (pid < 0) return ErrnoError("fork");
+  if (pid == 0) {
+    if (!KeepOnly(sources) || fcntl(failure_target, F_SETFD, FD_CLOEXEC) != 0) _exit(126);
+    setsid();
+    for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    if (BecomeUser(user) && chdir(program.directory.c_str()) == 0) {
+      execve(argv[0], argv.data(), environment.data());
+    }
+    const int error = errno;
+    _exit(write(failure_target, &error, sizeof error) > 0 ? 127 : 126);
+  }
+  failure.write.Reset();
+  int error = 0;
+  if (!AwaitExecOfUser(failure.read.get()) || read(failure.read.get(), &error, sizeof error) <= 0) {
+    return pid;
+  }
+  kill(pid, SIGKILL);
+  TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
+  return ErrnoError(absl::StrCat("cannot run ", program.argv[0], " as ", user.name), error);
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> FindProgram(const std::string& name, const std::string& search_path,
@@ -41,7 +93,7 @@ absl::StatusOr<std::string> FindProgram(const std::string& name, const std::stri
   if (absl::StrContains(name, '/')) {
     std::string path = Absolute(name, directory);
     if (IsExecutableFile(path)) return path;
-    const bool exists = access(path.c_str(), F_OK) == 0;
+    const bool exists = faccessat(AT_FDCWD, path.c_str(), F_OK, AT_EACCESS) == 0;
     return absl::NotFoundError(
         absl::StrCat(name, exists ? " is not an executable file" : " does not exist"));
   }
@@ -55,7 +107,14 @@ absl::StatusOr<std::string> FindProgram(const std::string& name, const std::stri
 
 absl::StatusOr<std::string> OwnProgramPath() { return RealPath("/proc/self/exe"); }
 
+bool AwaitExecOfUser(int failure) {
+  pollfd watched{.fd = failure, .events = POLLIN};
+  return TEMP_FAILURE_RETRY(poll(&watched, 1, kExecPatienceMs)) > 0;
+}
+
 absl::StatusOr<pid_t> Spawn(const Program& program, const std::vector<int>& descriptors) {
+  if (const UnixUser* user = ActingAs::Current()) return SpawnAs(*user, program, descriptors);
+  WithholdCapabilities();
   posix_spawn_file_actions_t actions;
   posix_spawnattr_t attributes;
   posix_spawn_file_actions_init(&actions);

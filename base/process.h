@@ -29,8 +29,13 @@ absl::StatusOr<std::string> OwnProgramPath();
 
 // Starts `program` in a Unix session of its own, with default signal handling. `descriptors[i]`
 // becomes its descriptor i, where -1 stands for /dev/null, and it inherits no others. The caller
-// reaps it.
+// reaps it. It gets no ambient capability, and runs as the user that the thread acts as, if any:
+// see base/unix_user.h.
 absl::StatusOr<pid_t> Spawn(const Program& program, const std::vector<int>& descriptors);
+
+// Waits for a child that is becoming another user to exec or to write to `failure`, a pipe. False
+// if it takes so long that this user may have stopped it, and it is best treated as running.
+bool AwaitExecOfUser(int failure);
 
 struct RunOptions {
   absl::Duration timeout = absl::Minutes(1);

@@ -1,12 +1,9 @@
 #include "policy/config.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/environment.h"
 #include "base/files.h"
@@ -155,24 +152,8 @@ void ReadProjection(ConfigTable& table, const PathsConfig& paths, ProjectionConf
 
 void ReadHttp(ConfigTable& table, HttpConfig& http) {
   table.TextList("hosts", http.hosts);
-  std::string listen;
-  table.Text("listen", listen);
-  if (!table.Has("listen")) return;
-  http.may_take_other_port = false;
-  if (absl::EqualsIgnoreCase(listen, "off")) return http.host.clear();
-  const size_t colon = listen.rfind(':');
-  const absl::string_view host = absl::string_view(listen).substr(0, colon);
-  http.host = absl::EqualsIgnoreCase(host, "localhost")
-                  ? "127.0.0.1"
-                  : std::string(absl::StripSuffix(absl::StripPrefix(host, "["), "]"));
-  in6_addr address{};
-  if (colon == std::string::npos || !absl::SimpleAtoi(listen.substr(colon + 1), &http.port) ||
-      http.port < 0 || http.port > 65535 ||
-      inet_pton(absl::StartsWith(host, "[") ? AF_INET6 : AF_INET, http.host.c_str(), &address) !=
-          1) {
-    table.Reject("listen",
-                 "must be an address with a port, such as \"127.0.0.1:7411\", or \"off\"");
-  }
+  http.may_take_other_port = !table.Has("listen");
+  ReadListenAddress(table, http.listen);
 }
 
 void ReadStyle(ConfigTable& table, const std::string& path, StyleConfig& style) {
@@ -211,6 +192,7 @@ void ReadTenants(ConfigTable& table, Config& config) {
       uint64_t quota = 0;
       tenant.Size("quota", quota);
       if (tenant.Has("quota")) config.store.quota_by_tenant[name] = quota;
+      ReadTenantPolicy(tenant, config.tenants[name]);
     });
   }
 }
@@ -256,6 +238,13 @@ void ReadRoot(ConfigTable& root, const std::string& path, Config& config) {
              [&](ConfigTable& table) { ReadProjection(table, config.paths, config.projection); });
   root.Table("style", [&](ConfigTable& table) { ReadStyle(table, path, config.style); });
   root.Table("http", [&](ConfigTable& table) { ReadHttp(table, config.http); });
+  root.Table("api", [&](ConfigTable& table) {
+    ReadApi(table, config.tcp, config.call_limits);
+    for (std::string* file : {&config.tcp.certificate, &config.tcp.key}) {
+      if (file->empty()) continue;
+      *file = ResolveProgram(absl::StrContains(*file, '/') ? *file : "./" + *file, path);
+    }
+  });
   root.Table("log", [&](ConfigTable& table) {
     config.logs_json = table.Choice("format", {"text", "json"}) == 1;
   });
@@ -282,6 +271,25 @@ Config::Config() {
   for (const std::string& name : AgentNames()) agents[*FindAgent(name)].binary = name;
   paths.caveman.program.sha256 = kCavemanProxySha256;
   paths.caveman_mcp.sha256 = kCavemanMcpSha256;
+}
+
+const TenantConfig& Config::Tenant(const std::string& name) const {
+  static const TenantConfig kDefaults;
+  const auto own = tenants.find(name);
+  return own == tenants.end() ? kDefaults : own->second;
+}
+
+std::vector<std::string> KeepStartSettings(const Config& running, Config& next) {
+  std::vector<std::string> kept;
+  const auto keep = [&kept](const char* name, const auto& old_value, auto& new_value) {
+    if (old_value != new_value) kept.emplace_back(name);
+    new_value = old_value;
+  };
+  keep("api.listen", running.tcp.listen, next.tcp.listen);
+  keep("http", running.http, next.http);
+  keep("limits.cgroup", running.limits.cgroup, next.limits.cgroup);
+  keep("projection", running.projection, next.projection);
+  return kept;
 }
 
 absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& path) {

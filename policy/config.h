@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "base/status.h"
 #include "perch/v1/spec.pb.h"
+#include "policy/access_config.h"
 #include "policy/agent.h"
 #include "policy/knowledge_config.h"
 #include "policy/prices.h"
@@ -71,6 +72,8 @@ struct StoreConfig {
 };
 
 struct ProjectionConfig {
+  bool operator==(const ProjectionConfig&) const = default;
+
   bool use_caveman = false;
   absl::Duration timeout = absl::Seconds(10);
 };
@@ -107,9 +110,9 @@ struct PathsConfig {
 };
 
 struct HttpConfig {
-  // An address. Empty turns the listener off.
-  std::string host = "127.0.0.1";
-  int port = 7411;
+  bool operator==(const HttpConfig&) const = default;
+
+  ListenAddress listen{"127.0.0.1", 7411};
   // Only while the user has chosen none.
   bool may_take_other_port = true;
   // The names that a request may come under, besides addresses and "localhost".
@@ -118,6 +121,9 @@ struct HttpConfig {
 
 struct Config {
   Config();
+
+  // Of a tenant that the file does not name, the defaults.
+  const TenantConfig& Tenant(const std::string& name) const;
 
   Agent default_agent = Agent::kClaude;
   // Has every agent.
@@ -132,6 +138,9 @@ struct Config {
   ProjectionConfig projection;
   StyleConfig style;
   HttpConfig http;
+  TcpConfig tcp;
+  CallLimits call_limits;
+  std::map<std::string, TenantConfig> tenants;
   bool logs_json = false;
   PriceTable prices = DefaultPrices();
   absl::Duration chat_idle_timeout = absl::Hours(24);
@@ -149,5 +158,9 @@ absl::StatusOr<std::string> ReadConfigText(const std::string& path);
 absl::StatusOr<Config> LoadConfig(const std::string& path);
 // `path` names the file in errors, and relative paths start from its directory.
 absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& path);
+
+// Gives `next` the `running` values of the settings that only a start applies, and names those that
+// differed.
+std::vector<std::string> KeepStartSettings(const Config& running, Config& next);
 
 }  // namespace perch

@@ -23,6 +23,7 @@ absl::Status SelectSources(const KnowledgeConfig& config, v1::Session& session) 
   const auto& asked = session.spec().knowledge();
   std::set<std::string> known;
   for (const auto& [name, source] : config) {
+    if (!source.tenants.contains(session.tenant())) continue;
     const std::string& group = source.about.group();
     known.insert({name, group.empty() ? name : group});
     if (std::ranges::count(asked, name) > 0 ||
@@ -32,9 +33,9 @@ absl::Status SelectSources(const KnowledgeConfig& config, v1::Session& session) 
   }
   for (const std::string& name : asked) {
     if (known.contains(name)) continue;
-    return absl::InvalidArgumentError(
-        absl::StrCat("the config has no [knowledge.", OneLine(name, 40), "]",
-                     known.empty() ? "" : "; it has ", absl::StrJoin(known, ", ")));
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the config has no [knowledge.", OneLine(name, 40), "] for tenant ", session.tenant(),
+        known.empty() ? "" : "; it has ", absl::StrJoin(known, ", ")));
   }
   return absl::OkStatus();
 }

@@ -20,7 +20,7 @@ inline Purposes SelectedPurposes(const v1::Session& session) {
   return purposes;
 }
 
-// Sets the session's sources by its spec. INVALID_ARGUMENT for a name that the config lacks.
+// Sets the session's sources by its spec. INVALID_ARGUMENT for a name that its tenant lacks.
 absl::Status SelectSources(const KnowledgeConfig& config, v1::Session& session);
 
 // Sets the purposes that the session may hold, and sends it Direct if there are any, whatever path

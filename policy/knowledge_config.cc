@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "policy/config_table.h"
+#include "policy/tenant.h"
 
 namespace perch {
 namespace {
@@ -14,9 +15,7 @@ constexpr size_t kMaxNameBytes = 24;
 constexpr uint64_t kMaxResultBytes = 64 << 20;
 constexpr char kNameRule[] =
     "must have 1 to 24 letters, digits, hyphens and single underscores between them, since it goes "
-    "into the "
-    "names "
-    "of tools";
+    "into the names of tools";
 
 bool IsName(absl::string_view name) {
   return !name.empty() && name.size() <= kMaxNameBytes &&
@@ -56,6 +55,15 @@ void ReadPlace(ConfigTable& table, SourceConfig& source) {
   }
 }
 
+void ReadOwners(ConfigTable& table, SourceConfig& source) {
+  std::vector<std::string> tenants = {kDefaultTenant};
+  table.TextList("tenants", tenants);
+  if (tenants.empty() || !std::ranges::all_of(tenants, IsTenantName)) {
+    table.Reject("tenants", absl::StrCat("must name a tenant or more, and each ", kTenantNameRule));
+  }
+  source.tenants = {tenants.begin(), tenants.end()};
+}
+
 void ReadSource(ConfigTable& table, const std::string& name, SourceConfig& source) {
   v1::KnowledgeSource& about = source.about;
   about.set_name(name);
@@ -72,6 +80,7 @@ void ReadSource(ConfigTable& table, const std::string& name, SourceConfig& sourc
   table.Size("max_result", source.max_result);
   ReadReads(table, source.reads);
   ReadPlace(table, source);
+  ReadOwners(table, source);
 
   if (!table.Has("kind")) table.Reject("kind", R"(must be set to "memory" or "context")");
   if (about.purpose().empty()) table.Reject("purpose", "must be set, such as to a team's name");
@@ -103,6 +112,10 @@ void ReadKnowledge(ConfigTable& table, KnowledgeConfig& sources) {
         table.Reject(name,
                      absl::StrCat(in_one_group ? "is in a group with " : "is the same server as ",
                                   other_name, ", which has another purpose"));
+      }
+      if (in_one_group && source.tenants != other.tenants) {
+        table.Reject(name,
+                     absl::StrCat("is in a group with ", other_name, ", which has other tenants"));
       }
     }
   }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ class ConfigTable;
 
 struct SourceConfig {
   v1::KnowledgeSource about;
+  // To any other it looks absent.
+  std::set<std::string> tenants;
   // One of these two is set.
   std::string url;
   std::vector<std::string> command;

@@ -24,10 +24,10 @@ BUILD_PACKAGES=(
   libgrpc++-dev protobuf-compiler protobuf-compiler-grpc libprotobuf-dev libabsl-dev
   "$(boost_package)" libssl-dev librocksdb-dev libspdlog-dev libcli11-dev libtomlplusplus-dev
   nlohmann-json3-dev libsimdjson-dev libzstd-dev zlib1g-dev libre2-dev prometheus-cpp-dev libjs-chart.js
-  libcmark-dev libyaml-cpp-dev
+  libarchive-dev libcmark-dev libyaml-cpp-dev
 )
 TEST_PACKAGES=(
-  libgtest-dev libgmock-dev librapidcheck-dev iproute2 openssl zstd
+  libgtest-dev libgmock-dev librapidcheck-dev iproute2 openssl zstd groff-base zsh fish
   python3-pytest python3-pytest-xdist python3-grpcio python3-protobuf
 )
 have node || TEST_PACKAGES+=(nodejs)

@@ -68,6 +68,12 @@ absl::StatusOr<bool> ArtifactFiles::IsLoose(const std::string& ref) const {
 }
 
 absl::Status ArtifactFiles::RemoveLoose(const InUse& in_use) {
+  // In this order: if nobody preserves a file once it is known to have expired, whoever comes later
+  // finds it expired too.
+  const InUse must_stay = [&](const std::string& ref) -> absl::StatusOr<bool> {
+    PERCH_ASSIGN_OR_RETURN(const bool needed, in_use(ref));
+    return needed || preservers_.use_count() > 1;
+  };
   for (std::string position;;) {
     PERCH_ASSIGN_OR_RETURN(const std::vector<Database::Entry> entries,
                            database_.Range(kLoosePrefix, position, "\xff", kPageSize));
@@ -76,7 +82,7 @@ absl::Status ArtifactFiles::RemoveLoose(const InUse& in_use) {
     std::vector<std::string> refs;
     refs.reserve(entries.size());
     for (const Database::Entry& entry : entries) refs.push_back(entry.rest);
-    PERCH_RETURN_IF_ERROR(Remove(refs, in_use));
+    PERCH_RETURN_IF_ERROR(Remove(refs, must_stay));
     PERCH_RETURN_IF_ERROR(Unmark(refs));
   }
 }

@@ -54,6 +54,8 @@ class ArtifactFiles {
   absl::Status RemoveLoose(const InUse& in_use);
   // The same for the files of `refs`, marked or not. It needs no room on the disk.
   absl::Status Remove(const std::vector<std::string>& refs, const InUse& in_use);
+  // For as long as the result lives, RemoveLoose takes every whole file to be in use.
+  std::shared_ptr<void> Preserve() const { return preservers_; }
 
  private:
   bool IsHeld(const std::string& ref) const;
@@ -64,6 +66,7 @@ class ArtifactFiles {
   // Guards `holds_`, and keeps a ref from being taken while its files or its mark go.
   mutable std::mutex mutex_;
   std::map<std::string, std::weak_ptr<ArtifactHold>> holds_;
+  const std::shared_ptr<int> preservers_ = std::make_shared<int>();
 };
 
 }  // namespace perch

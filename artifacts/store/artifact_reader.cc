@@ -82,17 +82,17 @@ absl::StatusOr<uint64_t> ArtifactReader::OffsetAfterLines(uint64_t count) {
   return size();
 }
 
+absl::StatusOr<std::string> ArtifactReader::StoredFrame(size_t frame) const {
+  const size_t stored_size = record_.frames(static_cast<int>(frame)).stored_size();
+  if (file_.valid()) return ReadAt(file_.get(), starts_[frame], stored_size);
+  return record_.inline_frames().substr(starts_[frame], stored_size);
+}
+
 absl::Status ArtifactReader::Load(size_t frame) {
   if (cancelled_ && cancelled_()) return absl::CancelledError("the call was cancelled");
   loaded_.reset();
   const store::v1::Frame& entry = record_.frames(static_cast<int>(frame));
-  const size_t stored_size = entry.stored_size();
-  std::string stored;
-  if (file_.valid()) {
-    PERCH_ASSIGN_OR_RETURN(stored, ReadAt(file_.get(), starts_[frame], stored_size));
-  } else {
-    stored = record_.inline_frames().substr(starts_[frame], stored_size);
-  }
+  PERCH_ASSIGN_OR_RETURN(std::string stored, StoredFrame(frame));
   const uint64_t start = uint64_t{frame} * record_.frame_size();
   const size_t length = std::min<uint64_t>(record_.frame_size(), size() - start);
   bool intact = false;

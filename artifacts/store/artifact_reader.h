@@ -36,6 +36,9 @@ class ArtifactReader final : public Content {
   // The position just past the first `count` lines, or the size if there are no more than that.
   absl::StatusOr<uint64_t> OffsetAfterLines(uint64_t count);
 
+  // A frame as it is at rest, unchecked. It is short if the file is.
+  absl::StatusOr<std::string> StoredFrame(size_t frame) const;
+
   // Once `cancelled` returns true, a read that needs another frame is CANCELLED.
   void StopWhen(std::function<bool()> cancelled) { cancelled_ = std::move(cancelled); }
 

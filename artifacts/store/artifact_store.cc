@@ -55,6 +55,16 @@ absl::StatusOr<Record> Parse(absl::string_view ref, absl::string_view value) {
   return absl::DataLossError(absl::StrCat("the record of ", ref, " is damaged"));
 }
 
+absl::StatusOr<std::vector<Record>> ParsePage(const std::vector<Database::Entry>& entries,
+                                              std::string& position) {
+  std::vector<Record> records;
+  for (const auto& [ref, value] : entries) {
+    position = ref;
+    PERCH_ASSIGN_OR_RETURN(records.emplace_back(), Parse(ref, value));
+  }
+  return records;
+}
+
 absl::StatusOr<Record> Load(const Database& database, const std::string& ref) {
   const absl::StatusOr<std::string> value = database.Get(kRecordPrefix + ref);
   if (absl::IsNotFound(value.status())) return NoSuchRef(ref);
@@ -204,12 +214,18 @@ absl::StatusOr<Record> ArtifactStore::SetPinned(const std::string& tenant, const
 absl::StatusOr<std::vector<Record>> ArtifactStore::List(std::string& position) const {
   PERCH_ASSIGN_OR_RETURN(const std::vector<Database::Entry> entries,
                          database_.Range(kRecordPrefix, position, "\xff", kPageSize));
-  std::vector<Record> records;
-  for (const auto& [ref, value] : entries) {
-    position = ref;
-    PERCH_ASSIGN_OR_RETURN(records.emplace_back(), Parse(ref, value));
-  }
-  return records;
+  return ParsePage(entries, position);
+}
+
+absl::StatusOr<std::vector<Record>> ArtifactStore::List(const Database::Snapshot& snapshot,
+                                                        std::string& position) {
+  std::vector<Database::Entry> entries;
+  PERCH_RETURN_IF_ERROR(snapshot.Scan(
+      kRecordPrefix, position + '\0', [&entries](absl::string_view ref, absl::string_view value) {
+        entries.push_back({std::string(ref), std::string(value)});
+        return entries.size() < kPageSize;
+      }));
+  return ParsePage(entries, position);
 }
 
 absl::StatusOr<std::vector<Record>> ArtifactStore::ListOlder(absl::Time time,

@@ -65,6 +65,13 @@ class ArtifactStore {
   // Removes the files that were never committed, and those whose expiry a crash cut short. The work
   // does not depend on how much is stored.
   absl::Status RemoveOrphans();
+  // Until the result is destroyed, the files of artifacts that expire stay, for a later
+  // RemoveOrphans. Only a disk that is too full to record an expiry overrides that.
+  std::shared_ptr<void> PreserveFiles() const { return files_.Preserve(); }
+  std::string FileOf(const std::string& ref) const { return files_.PathOf(ref); }
+  // As List, at the moment of `snapshot`.
+  static absl::StatusOr<std::vector<Record>> List(const Database::Snapshot& snapshot,
+                                                  std::string& position);
   // Whether the database has never heard of the file of `ref`. Nothing removes such a file.
   absl::StatusOr<bool> IsStray(const std::string& ref) const;
 

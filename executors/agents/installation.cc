@@ -15,6 +15,7 @@
 #include "absl/strings/strip.h"
 #include "base/files.h"
 #include "base/process.h"
+#include "base/unix_user.h"
 #include "policy/environment.h"
 
 namespace perch {
@@ -25,8 +26,8 @@ constexpr absl::Duration kVersionTimeout = absl::Seconds(10);
 constexpr absl::Duration kDatabaseTimeout = absl::Seconds(30);
 constexpr size_t kMaxVersionBytes = 64;
 
-// The agent, and its program's real path, inode, size and time of modification.
-using BuildKey = std::tuple<Agent, std::string, ino_t, off_t, time_t, int64_t>;
+// The agent, who runs it, and its program's real path, inode, size and time of modification.
+using BuildKey = std::tuple<Agent, uid_t, std::string, ino_t, off_t, time_t, int64_t>;
 
 struct Build {
   // Held while the program runs, so that other callers wait for the answer.
@@ -42,8 +43,14 @@ std::optional<BuildKey> KeyOf(Agent agent, const std::string& program) {
   const absl::StatusOr<std::string> path = RealPath(program);
   struct stat file = {};
   if (!path.ok() || stat(path->c_str(), &file) != 0) return std::nullopt;
-  return BuildKey{
-      agent, *path, file.st_ino, file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
+  const UnixUser* user = ActingAs::Current();
+  return BuildKey{agent,
+                  user != nullptr ? user->uid : geteuid(),
+                  *path,
+                  file.st_ino,
+                  file.st_size,
+                  file.st_mtim.tv_sec,
+                  file.st_mtim.tv_nsec};
 }
 
 // The first word like "2.1.358" or "v1.2.0-beta.1".

@@ -16,7 +16,8 @@ class Installations {
 
   // Makes the CLI at `program` ready for launches with `environment`, and returns its version, such
   // as "0.177.3", or "" if it does not tell. It may run the CLI, without credentials and never with
-  // a prompt, and so block for seconds; it does that once for each build of a program.
+  // a prompt, and so block for seconds; it does that once for each build of a program, and
+  // each user that a thread acts as.
   std::string Prepare(Agent agent, const std::string& program, const Environment& environment);
 
  private:

@@ -15,18 +15,6 @@ namespace {
 
 constexpr size_t kMaxQuoteBytes = 600;
 
-absl::string_view HowToAuthenticate(Agent agent) {
-  switch (agent) {
-    case Agent::kClaude:
-      return "set a valid ANTHROPIC_API_KEY, or run `claude auth login`";
-    case Agent::kCodex:
-      return "set a valid CODEX_API_KEY, or run `codex login`";
-    case Agent::kOpenCode:
-      break;
-  }
-  return "set a valid key for the model's provider, or run `opencode auth login`";
-}
-
 // The fault in the agent's words, and what to do about it.
 Outcome FromFault(const v1::AgentError& fault, const Transcript& transcript) {
   Outcome outcome{fault.reason(), OneLine(fault.message(), kMaxQuoteBytes)};
@@ -46,8 +34,13 @@ Outcome WithLastFault(Outcome outcome, const Transcript* transcript) {
   return outcome;
 }
 
-Outcome FromSpawnError(int error_number) {
+Outcome FromSpawnError(const keeper::v1::StepExit& exit) {
+  const int error_number = exit.spawn_errno();
   const std::string cause = std::generic_category().message(error_number);
+  if (exit.switch_failed()) {
+    return {v1::EXIT_REASON_LAUNCH_FAILED,
+            absl::StrCat("the process could not become its tenant's user: ", cause)};
+  }
   if (error_number == ENOENT || error_number == EACCES || error_number == ENOEXEC) {
     return {v1::EXIT_REASON_EXECUTOR_MISSING,
             absl::StrCat("the program cannot be executed: ", cause,
@@ -128,12 +121,24 @@ Outcome FromStream(int exit_code, const Transcript& transcript) {
 
 }  // namespace
 
+absl::string_view HowToAuthenticate(Agent agent) {
+  switch (agent) {
+    case Agent::kClaude:
+      return "set a valid ANTHROPIC_API_KEY, or run `claude auth login`";
+    case Agent::kCodex:
+      return "set a valid CODEX_API_KEY, or run `codex login`";
+    case Agent::kOpenCode:
+      break;
+  }
+  return "set a valid key for the model's provider, or run `opencode auth login`";
+}
+
 Outcome JudgeExecutor(const keeper::v1::StepExit& exit, const Transcript* transcript) {
   if (exit.stop_reason() != v1::EXIT_REASON_UNSPECIFIED) {
     return FromStop(exit.stop_reason(), transcript);
   }
   if (exit.result_case() == keeper::v1::StepExit::kSpawnErrno) {
-    return FromSpawnError(exit.spawn_errno());
+    return FromSpawnError(exit);
   }
   if (exit.lingered() && transcript != nullptr) return FromStream(0, *transcript);
   if (exit.result_case() != keeper::v1::StepExit::kWaitStatus) {

@@ -22,4 +22,7 @@ Outcome JudgeExecutor(const keeper::v1::StepExit& exit, const Transcript* transc
 // The terminal state that goes with `reason`.
 v1::SessionState StateFor(v1::ExitReason reason);
 
+// Advice for an agent that has no credentials.
+absl::string_view HowToAuthenticate(Agent agent);
+
 }  // namespace perch

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "base/unix_user.h"
 
 namespace perch {
 namespace {
@@ -43,7 +44,7 @@ absl::StatusOr<SettingsNode> Parse(const absl::StatusOr<std::string>& text, Sett
 }  // namespace
 
 absl::StatusOr<std::string> ReadSettingsFile(const std::string& path) {
-  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  const UniqueFd fd = OpenUntrusted(path, O_RDONLY);
   if (!fd.valid() && (errno == ENOENT || errno == ENOTDIR)) return "";
   struct stat file = {};
   if (!fd.valid() || fstat(fd.get(), &file) != 0) return ErrnoError("open");

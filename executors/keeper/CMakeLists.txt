@@ -9,4 +9,5 @@ perch_library(perch_keeper_core
 
 add_executable(perch-keeper main.cc)
 target_link_libraries(perch-keeper PRIVATE perch_keeper_core)
+target_compile_definitions(perch-keeper PRIVATE PERCH_VERSION="${PROJECT_VERSION}")
 perch_link_lean(perch-keeper)

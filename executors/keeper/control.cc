@@ -6,8 +6,11 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
 
+#include "base/format_version.h"
 #include "base/status.h"
+#include "base/unix_user.h"
 #include "executors/keeper/session_directory.h"
 
 namespace perch {
@@ -32,6 +35,7 @@ Control::Control(UniqueFd listener) : listener_(std::move(listener)) {
   signals_.Reset(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
   PERCH_CHECK(signals_.valid());
   report_.set_protocol_version(kKeeperProtocolVersion);
+  report_.set_switches_users(CheckCanSwitchUsers().ok());
 }
 
 void Control::Wait(Instant deadline, const std::vector<int>& inputs) {
@@ -142,6 +146,13 @@ void Control::ServeDaemon() {
 void Control::Obey(keeper::v1::Request& request) {
   if (request.has_cancel()) RequestStop(v1::EXIT_REASON_CANCELLED);
   if (report_.launching()) return;
+  const absl::Status known =
+      CheckVersion("its daemon's protocol", request.protocol_version(), kKeeperProtocolVersion);
+  if (!known.ok()) {
+    // Nothing is launched yet, and a field that it skipped might have been a limit.
+    std::fprintf(stderr, "perch-keeper: %s\n", std::string(known.message()).c_str());
+    return RequestStop(v1::EXIT_REASON_KEEPER_LOST);
+  }
   if (request.has_park()) *report_.mutable_parked() = std::move(*request.mutable_park());
   if (request.has_prepare() && !report_.preparing()) {
     report_.set_preparing(true);

@@ -26,9 +26,13 @@ ino_t InodeOf(int fd) {
 
 }  // namespace
 
-Family::Family(const std::string& cgroup_path, const keeper::v1::Limits& limits)
-    : memory_limit_(limits.memory_bytes()), process_limit_(limits.processes()) {
+Family::Family(const std::string& cgroup_path, const keeper::v1::Limits& limits,
+               std::optional<UnixUser> user)
+    : user_(std::move(user)),
+      memory_limit_(limits.memory_bytes()),
+      process_limit_(limits.processes()) {
   PERCH_CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
+  WithholdCapabilities();
   if (cgroup_path.empty()) return;
   absl::StatusOr<UniqueFd> directory = Cgroup(cgroup_path).Create();
   if (!directory.ok()) return;
@@ -67,13 +71,22 @@ Family::Spawned Family::Spawn(const keeper::v1::Step& step, int stdout_fd, int s
   const std::vector<char*> environment = ExecArray(entries);
   const std::vector<char*> argv = ExecArray(step.argv());
   const pid_t keeper = getpid();
+  if (user_) {
+    // So that `> /dev/stdout` works. A pipe has no name by which another user could open it.
+    for (const int fd : {stdout_fd, stderr_fd}) fchmod(fd, 0666);
+  }
 
   const pid_t pid = Fork();
   if (pid < 0) return {.error_number = errno};
   if (pid == 0) {
+    const auto fail = [&](const Spawned& why) {
+      _exit(write(failure->write.get(), &why, sizeof why) > 0 ? 127 : 126);
+    };
+    setsid();
+    if (user_ && !BecomeUser(*user_)) fail({.error_number = errno, .switch_failed = true});
+    // After the switch, which would clear it.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != keeper) _exit(127);
-    setsid();
     if (step.has_umask()) umask(step.umask());
     sigset_t none;
     sigemptyset(&none);
@@ -82,18 +95,17 @@ Family::Spawned Family::Spawn(const keeper::v1::Step& step, int stdout_fd, int s
     dup2(stdout_fd, STDOUT_FILENO);
     dup2(stderr_fd, STDERR_FILENO);
     // A missing directory must not read as a missing program.
-    int error_number = ENOTDIR;
-    if (chdir(step.directory().c_str()) == 0) {
-      execve(step.program().c_str(), argv.data(), environment.data());
-      error_number = errno;
-    }
-    _exit(write(failure->write.get(), &error_number, sizeof error_number) > 0 ? 127 : 126);
+    if (chdir(step.directory().c_str()) != 0) fail({.error_number = ENOTDIR});
+    execve(step.program().c_str(), argv.data(), environment.data());
+    fail({.error_number = errno});
   }
 
   // A successful exec closes the pipe with nothing in it.
   failure->write.Reset();
   Spawned spawned{.pid = pid};
-  if (read(failure->read.get(), &spawned.error_number, sizeof spawned.error_number) > 0) {
+  if ((!user_ || AwaitExecOfUser(failure->read.get())) &&
+      read(failure->read.get(), &spawned, sizeof spawned) > 0) {
+    kill(pid, SIGKILL);
     waitpid(pid, nullptr, 0);
   } else {
     empty_ = leader_has_exited_ = false;
@@ -148,6 +160,8 @@ v1::ExitReason Family::Breach() const {
   if (memory_limit_ == 0 || resident <= memory_limit_) return v1::EXIT_REASON_UNSPECIFIED;
   // The cheap sum counts a shared page once for each process, so it only raises the question.
   uint64_t proportional = 0;
+  // Only their own user may read the figure.
+  const absl::StatusOr<ActingAs> acting = ActingAs::Begin(user_);
   for (const ProcessInfo& process : members) proportional += ProportionalBytes(process);
   return proportional > memory_limit_ ? v1::EXIT_REASON_MEMORY_LIMIT : v1::EXIT_REASON_UNSPECIFIED;
 }

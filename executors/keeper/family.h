@@ -8,6 +8,7 @@
 
 #include "base/process_table.h"
 #include "base/unique_fd.h"
+#include "base/unix_user.h"
 #include "executors/keeper/cgroup.h"
 #include "perch/keeper/v1/keeper.pb.h"
 
@@ -17,8 +18,10 @@ namespace perch {
 // calling setsid or by forking twice.
 class Family {
  public:
-  // Uses a new cgroup at `cgroup_path` too, if that is not empty and can be made.
-  Family(const std::string& cgroup_path, const keeper::v1::Limits& limits);
+  // Uses a new cgroup at `cgroup_path` too, if that is not empty and can be made. With a `user`,
+  // every step runs as that one.
+  Family(const std::string& cgroup_path, const keeper::v1::Limits& limits,
+         std::optional<UnixUser> user);
   Family(const Family&) = delete;
   Family& operator=(const Family&) = delete;
   ~Family();
@@ -30,6 +33,8 @@ class Family {
     pid_t pid = 0;
     // If not 0, nothing ran.
     int error_number = 0;
+    // The error is from becoming the user.
+    bool switch_failed = false;
   };
   // Starts the step in a Unix session of its own. It gets SIGKILL if the keeper dies.
   Spawned Spawn(const keeper::v1::Step& step, int stdout_fd, int stderr_fd);
@@ -53,6 +58,7 @@ class Family {
   pid_t Fork();
   std::vector<ProcessInfo> Members() const;
 
+  std::optional<UnixUser> user_;
   std::optional<Cgroup> cgroup_;
   UniqueFd cgroup_directory_;
   uint64_t memory_limit_;

@@ -12,6 +12,7 @@
 #include "executors/keeper/family.h"
 #include "executors/keeper/session_directory.h"
 #include "executors/keeper/step.h"
+#include "executors/keeper/user_message.h"
 
 namespace perch {
 namespace {
@@ -77,6 +78,7 @@ absl::Status Keep(const SessionDirectory& directory) {
   CrashPoint("keeper.after_marker", id);
 
   keeper::v1::StartMarker marker;
+  marker.set_protocol_version(kKeeperProtocolVersion);
   marker.set_start_unix_micros(NowInMicros());
   marker.set_boot_id(BootId());
   marker.set_cgroup(launch->cgroup());
@@ -89,7 +91,7 @@ absl::Status Keep(const SessionDirectory& directory) {
   exit.set_protocol_version(kKeeperProtocolVersion);
   exit.set_start_unix_micros(marker.start_unix_micros());
   {
-    Family family(launch->cgroup(), launch->limits());
+    Family family(launch->cgroup(), launch->limits(), UserIn(launch->user()));
     family.Exempt(control.gateway_pid());
     PERCH_RETURN_IF_ERROR(RunSteps({directory, control, family}, *launch, exit));
   }
@@ -111,6 +113,10 @@ absl::Status Keep(const SessionDirectory& directory) {
 }  // namespace perch
 
 int main(int argc, char** argv) {
+  if (argc == 2 && absl::string_view(argv[1]) == "--version") {
+    std::puts("perch-keeper " PERCH_VERSION);
+    return 0;
+  }
   // Were the lock to reach the executor, the session would look alive for as long as any child did.
   if (argc != 2 || fcntl(perch::kKeeperLockFd, F_SETFD, FD_CLOEXEC) != 0 ||
       fcntl(perch::kKeeperListenerFd, F_SETFD, FD_CLOEXEC) != 0) {

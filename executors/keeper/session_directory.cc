@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 
+#include "base/format_version.h"
+#include "executors/keeper/channel.h"
+
 namespace perch {
 namespace {
 
@@ -13,6 +16,7 @@ absl::StatusOr<std::optional<Message>> ReadMessage(const std::string& path) {
   PERCH_RETURN_IF_ERROR(content.status());
   Message message;
   if (!message.ParseFromString(*content)) message.Clear();
+  PERCH_RETURN_IF_ERROR(CheckVersion(path, message.protocol_version(), kKeeperProtocolVersion));
   return message;
 }
 

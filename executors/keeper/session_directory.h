@@ -16,7 +16,7 @@ inline constexpr int kKeeperLockFd = 3;
 inline constexpr int kKeeperListenerFd = 4;
 
 // The files of one session that has not been sealed. Whoever holds the flock on the directory owns
-// the marker and the exit file.
+// the marker and the exit file. Reading one of a later release is FAILED_PRECONDITION.
 class SessionDirectory {
  public:
   // The last part of `path` is the session's id.

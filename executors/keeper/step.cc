@@ -155,6 +155,7 @@ absl::StatusOr<StepResult> RunStep(const Keeper& keeper, StepPlan plan) {
   keeper::v1::Step().Swap(&plan.step);
   if (spawned.error_number != 0) {
     result.exit.set_spawn_errno(spawned.error_number);
+    result.exit.set_switch_failed(spawned.switch_failed);
     return result;
   }
   RecordLeader(keeper.directory, spawned.pid);

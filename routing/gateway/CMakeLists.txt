@@ -13,4 +13,5 @@ perch_precompile(perch_gateway_core)
 
 add_executable(perch-gateway main.cc)
 target_link_libraries(perch-gateway PRIVATE perch_gateway_core perch_keeper_protocol)
+target_compile_definitions(perch-gateway PRIVATE PERCH_VERSION="${PROJECT_VERSION}")
 perch_link_lean(perch-gateway)

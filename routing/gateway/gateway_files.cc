@@ -2,9 +2,12 @@
 
 #include <cstdio>
 
+#include "base/format_version.h"
+
 namespace perch {
 
-absl::Status GatewayFiles::WriteAccount(const gateway::v1::Account& account) const {
+absl::Status GatewayFiles::WriteAccount(gateway::v1::Account account) const {
+  account.set_format_version(kGatewayFormatVersion);
   if (account.complete()) return PublishFile(account_file(), account.SerializeAsString());
   const std::string draft = account_file() + ".draft";
   PERCH_RETURN_IF_ERROR(WriteFile(draft, account.SerializeAsString()));
@@ -17,6 +20,7 @@ absl::StatusOr<gateway::v1::Account> GatewayFiles::ReadAccount() const {
   if (!bytes.ok() && !absl::IsNotFound(bytes.status())) return bytes.status();
   gateway::v1::Account account;
   if (bytes.ok() && !account.ParseFromString(*bytes)) account.Clear();
+  PERCH_RETURN_IF_ERROR(CheckVersion(path_, account.format_version(), kGatewayFormatVersion));
   return account;
 }
 

@@ -8,6 +8,9 @@
 
 namespace perch {
 
+// Of a gateway's plan and of its files. Raised when an earlier release would misread either.
+inline constexpr uint32_t kGatewayFormatVersion = 1;
+
 // What a gateway leaves in its session's directory, for the daemon to seal.
 class GatewayFiles {
  public:
@@ -23,8 +26,9 @@ class GatewayFiles {
   std::string proxy_log() const { return JoinPath(path_, "proxy-log"); }
 
   // In one step. A complete account also survives power loss.
-  absl::Status WriteAccount(const gateway::v1::Account& account) const;
-  // An empty one, which is not complete, if the file is missing or damaged.
+  absl::Status WriteAccount(gateway::v1::Account account) const;
+  // An empty one, which is not complete, if the file is missing or damaged. FAILED_PRECONDITION if
+  // the files are of a later release.
   absl::StatusOr<gateway::v1::Account> ReadAccount() const;
 
  private:

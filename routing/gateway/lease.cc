@@ -1,6 +1,7 @@
 #include "routing/gateway/lease.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/format_version.h"
 #include "base/ids.h"
 #include "base/sha256.h"
 
@@ -9,6 +10,11 @@ namespace perch {
 absl::StatusOr<Lease> Lease::Open(const std::string& directory) {
   PERCH_RETURN_IF_ERROR(MakeDirectory(ParentOf(directory)));
   PERCH_RETURN_IF_ERROR(MakeDirectory(directory));
+  constexpr uint32_t kVersion = 1;
+  PERCH_ASSIGN_OR_RETURN(const bool stamped, CheckVersionFile("its lease", directory, kVersion));
+  if (!stamped) {
+    PERCH_RETURN_IF_ERROR(WriteFile(JoinPath(directory, "format"), absl::StrCat(kVersion, "\n")));
+  }
   const std::string file = JoinPath(directory, "secret");
   std::string secret = ReadFile(file, 2 * kIdLength).value_or("");
   if (secret.size() != 2 * kIdLength) {

@@ -11,7 +11,7 @@ namespace perch {
 // in it is synced, since losing it costs only a cold prompt cache.
 class Lease {
  public:
-  // Creates it if it is missing.
+  // Creates it if it is missing. One of a later release is refused, and left as it is.
   static absl::StatusOr<Lease> Open(const std::string& directory);
 
   std::string PathOf(absl::string_view name) const { return JoinPath(directory_, name); }

@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/format_version.h"
 #include "base/steady_time.h"
 #include "base/text.h"
 #include "executors/keeper/channel.h"
@@ -35,6 +36,13 @@ class GatewayProgram {
       : plan_(std::move(plan)), files_(plan_.directory()), books_(plan_), providers_(plan_) {}
 
   absl::Status Run() {
+    if (absl::Status known = CheckVersions(); !known.ok()) {
+      keeper::v1::GatewayNotice notice;
+      notice.mutable_ready()->set_fault(v1::PATH_REASON_GATEWAY_UNAVAILABLE);
+      notice.mutable_ready()->set_fault_detail(ToValidUtf8(known.message()));
+      keeper_.Send(notice);
+      return known;
+    }
     PERCH_RETURN_IF_ERROR(TakeDirectory());
     absl::Status status = Open();
     if (status.ok()) Serve();
@@ -43,6 +51,12 @@ class GatewayProgram {
   }
 
  private:
+  absl::Status CheckVersions() const {
+    PERCH_RETURN_IF_ERROR(
+        CheckVersion("the gateway's plan", plan_.format_version(), kGatewayFormatVersion));
+    return files_.ReadAccount().status();
+  }
+
   // A gateway whose keeper was killed before the launch may still be cleaning up.
   absl::Status TakeDirectory() {
     PERCH_RETURN_IF_ERROR(MakeDirectoriesDurably(files_.path()));
@@ -60,8 +74,13 @@ class GatewayProgram {
     if (plan_.has_proxy() || plan_.forbids_proxies()) fault = FindChainedProxy();
     if (plan_.has_proxy() && !fault) {
       PERCH_ASSIGN_OR_RETURN(Listener outer_side, Listener::Open());
-      PERCH_ASSIGN_OR_RETURN(lease_, Lease::Open(plan_.lease_directory()));
-      fault = StartProxy(std::move(outer_side));
+      absl::StatusOr<Lease> lease = Lease::Open(plan_.lease_directory());
+      if (lease.ok()) {
+        lease_ = *std::move(lease);
+        fault = StartProxy(std::move(outer_side));
+      } else {
+        fault = {v1::PATH_REASON_PROXY_START_FAILED, std::string(lease.status().message())};
+      }
     }
     std::map<std::string, v1::SourceFault> source_faults;
     if (!plan_.sources().empty()) {
@@ -82,7 +101,9 @@ class GatewayProgram {
       notice.mutable_ready()->set_fault(fault->reason);
       notice.mutable_ready()->set_fault_detail(ToValidUtf8(fault->detail));
     }
-    Listen(std::move(inner_side), door, &FrontDoor::Serve);
+    ServingRules rules;
+    if (plan_.has_executor_uid()) rules.only_user = plan_.executor_uid();
+    Listen(std::move(inner_side), door, &FrontDoor::Serve, rules);
     PERCH_RETURN_IF_ERROR(books_.Save(/*complete=*/false));
     keeper_.Send(notice);
     return absl::OkStatus();
@@ -132,12 +153,14 @@ class GatewayProgram {
   }
 
   template <typename Server>
-  void Listen(Listener listener, Server& server, void (Server::*serve)(HttpStream&, HttpHead)) {
-    ServeForEver(std::move(listener), [this, &server, serve](HttpStream& client, HttpHead head) {
+  void Listen(Listener listener, Server& server, void (Server::*serve)(HttpStream&, HttpHead),
+              const ServingRules& rules = {}) {
+    const auto handler = [this, &server, serve](HttpStream& client, HttpHead head) {
       ++active_;
       (server.*serve)(client, std::move(head));
       --active_;
-    });
+    };
+    ServeForEver(std::move(listener), handler, rules);
   }
 
   // Until the keeper leaves.
@@ -228,7 +251,11 @@ void ConfigureProcess() {
 }  // namespace
 }  // namespace perch
 
-int main(int argc, char**) {
+int main(int argc, char** argv) {
+  if (argc == 2 && absl::string_view(argv[1]) == "--version") {
+    std::puts("perch-gateway " PERCH_VERSION);
+    return 0;
+  }
   perch::gateway::v1::Plan plan;
   if (argc != 1 || fcntl(perch::kGatewayChannelFd, F_SETFD, FD_CLOEXEC) != 0 ||
       !plan.ParseFromFileDescriptor(STDIN_FILENO)) {

@@ -43,6 +43,15 @@ void Converse(UniqueFd connection, const HttpHandler& handler, const ServingRule
   if (!stream.received()) Drain(stream.socket().fd());
 }
 
+bool Admits(const ServingRules& rules, const sockaddr_in& peer, int own_port) {
+  if (rules.admits_other_users) return true;
+  // Any user can connect from 127.0.0.2, where the owner's socket is not looked for.
+  if (peer.sin_addr.s_addr != htonl(INADDR_LOOPBACK)) return false;
+  const uint16_t port = ntohs(peer.sin_port);
+  return rules.only_user ? OwnerOfSocket(port, own_port) == rules.only_user
+                         : !IsStrangersSocket(port, own_port);
+}
+
 [[noreturn]] void Accept(const Listener& listener, const HttpHandler& handler,
                          const ServingRules& rules) {
   std::counting_semaphore<kMaxConnections> places(kMaxConnections);
@@ -55,8 +64,7 @@ void Converse(UniqueFd connection, const HttpHandler& handler, const ServingRule
       absl::SleepFor(absl::Milliseconds(10));
       continue;
     }
-    if (!rules.admits_other_users && IsStrangersSocket(ntohs(peer.sin_port), listener.port))
-      continue;
+    if (!Admits(rules, peer, listener.port)) continue;
     places.acquire();
     try {
       std::thread([&places, &handler, &rules, connection = std::move(connection)]() mutable {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
+#include <optional>
 
 #include "routing/http/stream.h"
 
@@ -21,6 +24,8 @@ using HttpHandler = std::function<void(HttpStream& client, HttpHead request)>;
 struct ServingRules {
   // Otherwise, where the kernel tells who connected, only this user and root are served.
   bool admits_other_users = false;
+  // In place of that rule, only this user is served, and nobody where the kernel does not tell.
+  std::optional<uid_t> only_user;
   // The longest that one read or write may wait.
   absl::Duration peer_timeout = absl::InfiniteDuration();
 };

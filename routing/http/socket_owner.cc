@@ -10,7 +10,7 @@
 
 namespace perch {
 
-bool IsStrangersSocket(uint16_t port, uint16_t peer_port) {
+std::optional<uid_t> OwnerOfSocket(uint16_t port, uint16_t peer_port) {
   struct {
     nlmsghdr header;
     inet_diag_req_v2 query;
@@ -30,11 +30,15 @@ bool IsStrangersSocket(uint16_t port, uint16_t peer_port) {
   if (!netlink.valid() || send(netlink.get(), &request, sizeof request, 0) < 0 ||
       recv(netlink.get(), &reply, sizeof reply, MSG_DONTWAIT) != sizeof reply ||
       reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
-    return false;
+    return std::nullopt;
   }
   // A socket that its process has closed has no inode, and reads as root's.
-  return reply.found.idiag_inode == 0 ||
-         (reply.found.idiag_uid != geteuid() && reply.found.idiag_uid != 0);
+  return reply.found.idiag_inode == 0 ? static_cast<uid_t>(-1) : reply.found.idiag_uid;
+}
+
+bool IsStrangersSocket(uint16_t port, uint16_t peer_port) {
+  const std::optional<uid_t> owner = OwnerOfSocket(port, peer_port);
+  return owner && *owner != geteuid() && *owner != 0;
 }
 
 }  // namespace perch

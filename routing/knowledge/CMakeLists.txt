@@ -9,4 +9,5 @@ perch_precompile(perch_knowledge)
 
 add_executable(perch-source-keeper source_keeper_main.cc)
 target_link_libraries(perch-source-keeper PRIVATE perch_knowledge)
+target_compile_definitions(perch-source-keeper PRIVATE PERCH_VERSION="${PROJECT_VERSION}")
 perch_link_lean(perch-source-keeper)

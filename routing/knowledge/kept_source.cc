@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/format_version.h"
 #include "base/unix_socket.h"
 #include "routing/knowledge/json_rpc.h"
 #include "routing/knowledge/line_socket.h"
@@ -76,7 +77,8 @@ class KeptSource final : public SourceClient {
     PERCH_ASSIGN_OR_RETURN(UniqueFd fd, ConnectAt(directory.get(), kSourceSocketName));
     LineSocket keeper(std::move(fd));
     keeper.socket().set_patience({.limit = absl::Milliseconds(plan_.timeout_ms())});
-    PERCH_RETURN_IF_ERROR(keeper.Read().status());
+    PERCH_ASSIGN_OR_RETURN(const std::string version, keeper.Read());
+    PERCH_RETURN_IF_ERROR(CheckVersion("the protocol", version, kSourceProtocolVersion));
     return keeper;
   }
 

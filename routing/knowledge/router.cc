@@ -21,6 +21,20 @@ constexpr size_t kMaxListBytes = 16 << 20;
 // Otherwise each read would wait for a member that hangs, for the whole of its timeout.
 constexpr absl::Duration kCoolOff = absl::Seconds(30);
 
+std::string AsItCame(const SourceAnswer& answer) {
+  return answer.is_error ? R"("error":)" + answer.json : RpcResult(answer.json);
+}
+
+// Of a source that the daemon has found unusable.
+absl::Status KnownFault(const v1::KnowledgeSource& source) {
+  const v1::SourceFault& fault = source.fault();
+  return fault.kind() == v1::SOURCE_FAULT_KIND_MISCONFIGURED
+             ? Misconfigured(fault.detail())
+             : absl::UnavailableError(fault.detail());
+}
+
+}  // namespace
+
 absl::StatusOr<std::vector<OfferedTool>> FetchTools(SourceClient& client, absl::Duration timeout) {
   const absl::Time deadline = SteadyNow() + timeout;
   size_t bytes = 0;
@@ -45,20 +59,6 @@ absl::StatusOr<std::vector<OfferedTool>> FetchTools(SourceClient& client, absl::
   return absl::OutOfRangeError(
       absl::StrCat("it lists more than ", kMaxTools, " tools or ", kMaxPages, " pages"));
 }
-
-std::string AsItCame(const SourceAnswer& answer) {
-  return answer.is_error ? R"("error":)" + answer.json : RpcResult(answer.json);
-}
-
-// Of a source that the daemon has found unusable.
-absl::Status KnownFault(const v1::KnowledgeSource& source) {
-  const v1::SourceFault& fault = source.fault();
-  return fault.kind() == v1::SOURCE_FAULT_KIND_MISCONFIGURED
-             ? Misconfigured(fault.detail())
-             : absl::UnavailableError(fault.detail());
-}
-
-}  // namespace
 
 KnowledgeRouter::KnowledgeRouter(const gateway::v1::Plan& plan, std::string log_file)
     : log_(std::move(log_file)) {

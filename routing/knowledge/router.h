@@ -13,6 +13,9 @@
 
 namespace perch {
 
+// All that a source offers, page by page.
+absl::StatusOr<std::vector<OfferedTool>> FetchTools(SourceClient& client, absl::Duration timeout);
+
 // Takes one session's tool calls to its Memory and Context sources, and to no other.
 class KnowledgeRouter final : public ToolServer {
  public:

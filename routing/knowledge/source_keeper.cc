@@ -2,8 +2,11 @@
 
 #include <poll.h>
 
+#include <array>
+
 #include "absl/time/clock.h"
 #include "base/files.h"
+#include "base/format_version.h"
 #include "base/process.h"
 #include "base/steady_time.h"
 #include "base/unix_socket.h"
@@ -14,12 +17,15 @@ namespace {
 // Longer than a keeper that is leaving gives its server to exit.
 constexpr absl::Duration kPatience = absl::Seconds(15);
 
-bool IsGreeted(int directory) {
+// Empty if no keeper answers.
+std::string Greeting(int directory) {
   const absl::StatusOr<UniqueFd> socket = ConnectAt(directory, kSourceSocketName);
-  if (!socket.ok()) return false;
+  if (!socket.ok()) return "";
   pollfd watched{socket->get(), POLLIN};
-  char first = 0;
-  return poll(&watched, 1, 1000) > 0 && read(socket->get(), &first, 1) == 1;
+  std::array<char, 16> line{};
+  if (poll(&watched, 1, 1000) <= 0 || read(socket->get(), line.data(), line.size() - 1) <= 0)
+    return "";
+  return line.data();
 }
 
 }  // namespace
@@ -41,7 +47,8 @@ absl::StatusOr<pid_t> EnsureSourceKeeper(const std::string& program, const Envir
       static_assert(kSourceLockFd == 3 && kSourceListenerFd == 4);
       return Spawn({{program}, environment}, {input.get(), -1, -1, lock.get(), listener.get()});
     }
-    if (IsGreeted(lock.get())) {
+    if (const std::string version = Greeting(lock.get()); !version.empty()) {
+      PERCH_RETURN_IF_ERROR(CheckVersion("its keeper's protocol", version, kSourceProtocolVersion));
       if (ReadFile(token_file, 1024).value_or("") == token_digest) return 0;
       return absl::FailedPreconditionError("its one server is running with another token");
     }

@@ -15,12 +15,12 @@ namespace perch {
 inline constexpr char kSourceSocketName[] = "socket";
 inline constexpr int kSourceLockFd = 3;
 inline constexpr int kSourceListenerFd = 4;
-// A keeper sends this to each connection, and then stays until that closes.
-inline constexpr char kSourceGreeting[] = "1";
+// A keeper sends this to each connection, on a line, and then stays until that closes.
+inline constexpr uint32_t kSourceProtocolVersion = 1;
 
 // Starts `program` as the keeper of `directory`, unless one lives there. On OK it waits a while for
 // a gateway. Returns the pid for the caller to reap, or 0. FAILED_PRECONDITION if the one that
-// lives there was started under another `token_digest`. It blocks.
+// lives there was started under another `token_digest`, or is of a later release. It blocks.
 absl::StatusOr<pid_t> EnsureSourceKeeper(const std::string& program, const Environment& environment,
                                          const std::string& directory,
                                          const std::string& token_digest,

@@ -11,6 +11,7 @@
 #include <shared_mutex>
 
 #include "absl/strings/str_cat.h"
+#include "base/format_version.h"
 #include "base/steady_time.h"
 #include "routing/knowledge/source_keeper.h"
 #include "routing/knowledge/stdio_server.h"
@@ -62,7 +63,8 @@ class SourceKeeper {
   // Returns whether the client asked anything.
   bool Serve(LineSocket client) {
     bool asked = false;
-    for (absl::Status sent = client.Write(kSourceGreeting); sent.ok(); asked = true) {
+    for (absl::Status sent = client.Write(absl::StrCat(kSourceProtocolVersion)); sent.ok();
+         asked = true) {
       absl::StatusOr<std::string> line = client.Read();
       if (!line.ok()) break;
       const JsonDocument request(*std::move(line));
@@ -102,6 +104,9 @@ class SourceKeeper {
   }
 
   absl::StatusOr<std::shared_ptr<StdioServer>> RunningServer() {
+    // As an answer, since nobody reads this program's stderr.
+    PERCH_RETURN_IF_ERROR(
+        CheckVersion("its keeper's plan", plan_.protocol_version(), kSourceProtocolVersion));
     const std::lock_guard lock(server_mutex_);
     if (server_ && !server_->has_ended()) return server_;
     if (server_) std::exchange(server_, nullptr)->Stop();
@@ -121,7 +126,11 @@ class SourceKeeper {
 }  // namespace
 }  // namespace perch
 
-int main(int argc, char**) {
+int main(int argc, char** argv) {
+  if (argc == 2 && absl::string_view(argv[1]) == "--version") {
+    std::puts("perch-source-keeper " PERCH_VERSION);
+    return 0;
+  }
   perch::gateway::v1::SourceKeeperPlan plan;
   if (argc != 1 || fcntl(perch::kSourceLockFd, F_SETFD, FD_CLOEXEC) != 0 ||
       fcntl(perch::kSourceListenerFd, F_SETFD, FD_CLOEXEC) != 0 ||

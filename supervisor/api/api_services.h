@@ -17,8 +17,11 @@ std::shared_ptr<grpc::Service> MakeSessionService(Services& services, SessionMan
 std::shared_ptr<grpc::Service> MakeArtifactService(Services& services);
 std::shared_ptr<grpc::Service> MakeCanaryService(Services& services, SessionManager& manager);
 std::shared_ptr<grpc::Service> MakeStyleService(Services& services);
-// Shutdown sends this process SIGTERM.
+std::shared_ptr<grpc::Service> MakeAccessService(Services& services);
+std::shared_ptr<grpc::Service> MakeBackupService(Services& services);
+// Shutdown sends this process SIGTERM. `tcp_address` is read on the loop's thread.
 std::shared_ptr<grpc::Service> MakeDaemonService(Services& services, SessionManager& manager,
-                                                 Dashboard& dashboard);
+                                                 Dashboard& dashboard,
+                                                 const std::string& tcp_address);
 
 }  // namespace perch

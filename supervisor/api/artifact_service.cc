@@ -3,7 +3,6 @@
 #include "artifacts/projection/projection.h"
 #include "perch/v1/artifact_service.grpc.pb.h"
 #include "policy/limits.h"
-#include "policy/tenant.h"
 #include "supervisor/api/api_services.h"
 #include "supervisor/api/artifact_calls.h"
 #include "supervisor/sessions/purge.h"
@@ -41,7 +40,7 @@ absl::Status ListStored(const Services& services, const std::string& tenant,
         response.set_next_page_token(response.artifacts().rbegin()->content().ref());
         return absl::OkStatus();
       }
-      *response.add_artifacts() = Describe(record, services.config.store);
+      *response.add_artifacts() = Describe(record, services.config().store);
     }
   }
   response.set_next_page_token(position);
@@ -66,7 +65,7 @@ absl::Status ProjectStored(const Context& context, const Services& services,
                         .failed = request.failed(),
                         .query = request.query(),
                         .compressor = may_hold_knowledge ? nullptr : services.compressor.get()}));
-  *response.mutable_artifact() = Describe(content.record(), services.config.store);
+  *response.mutable_artifact() = Describe(content.record(), services.config().store);
   response.set_failed(request.failed());
   return absl::OkStatus();
 }
@@ -82,21 +81,22 @@ class ArtifactService final : public v1::ArtifactService::CallbackService {
 
   grpc::ServerUnaryReactor* GetArtifact(Context* context, const v1::GetArtifactRequest* request,
                                         v1::GetArtifactResponse* response) override {
-    return Answer(context, services_.reads, [=, this]() -> absl::Status {
-      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
-      PERCH_ASSIGN_OR_RETURN(const auto record, services_.artifacts.Find(tenant, request->ref()));
-      *response->mutable_artifact() = Describe(record, services_.config.store);
-      return absl::OkStatus();
-    });
+    return Answer(services_.gate, context, request, services_.reads,
+                  [=, this](const Caller& caller) -> absl::Status {
+                    PERCH_ASSIGN_OR_RETURN(const auto record,
+                                           services_.artifacts.Find(caller.tenant, request->ref()));
+                    *response->mutable_artifact() = Describe(record, services_.config().store);
+                    return absl::OkStatus();
+                  });
   }
 
   grpc::ServerUnaryReactor* ListArtifacts(Context* context, const v1::ListArtifactsRequest* request,
                                           v1::ListArtifactsResponse* response) override {
-    return Answer(context, services_.reads, [=, this]() -> absl::Status {
-      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
-      PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
-      return ListStored(services_, tenant, *request, *response);
-    });
+    return Answer(services_.gate, context, request, services_.reads,
+                  [=, this](const Caller& caller) -> absl::Status {
+                    PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
+                    return ListStored(services_, caller.tenant, *request, *response);
+                  });
   }
 
   grpc::ServerWriteReactor<v1::ReadArtifactResponse>* ReadArtifact(
@@ -112,33 +112,34 @@ class ArtifactService final : public v1::ArtifactService::CallbackService {
   grpc::ServerUnaryReactor* ProjectArtifact(Context* context,
                                             const v1::ProjectArtifactRequest* request,
                                             v1::ProjectArtifactResponse* response) override {
-    return Answer(context, services_.projections, [=, this]() -> absl::Status {
-      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
-      return ProjectStored(*context, services_, tenant, *request, *response);
-    });
+    return Answer(services_.gate, context, request, services_.projections,
+                  [=, this](const Caller& caller) -> absl::Status {
+                    return ProjectStored(*context, services_, caller.tenant, *request, *response);
+                  });
   }
 
   grpc::ServerUnaryReactor* PinArtifact(Context* context, const v1::PinArtifactRequest* request,
                                         v1::PinArtifactResponse* response) override {
-    return Answer(context, services_.reads, [=, this]() -> absl::Status {
-      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
-      PERCH_ASSIGN_OR_RETURN(const auto record, services_.artifacts.SetPinned(
-                                                    tenant, request->ref(), request->pinned()));
-      *response->mutable_artifact() = Describe(record, services_.config.store);
-      return absl::OkStatus();
-    });
+    return Answer(services_.gate, context, request, services_.reads,
+                  [=, this](const Caller& caller) -> absl::Status {
+                    PERCH_ASSIGN_OR_RETURN(const auto record,
+                                           services_.artifacts.SetPinned(
+                                               caller.tenant, request->ref(), request->pinned()));
+                    *response->mutable_artifact() = Describe(record, services_.config().store);
+                    return absl::OkStatus();
+                  });
   }
 
   grpc::ServerUnaryReactor* PurgeArtifacts(Context* context,
                                            const v1::PurgeArtifactsRequest* request,
                                            v1::PurgeArtifactsResponse* response) override {
-    return Answer(context, services_.results, [=, this]() -> absl::Status {
-      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
-      // A condition that was ignored would purge more than the caller meant.
-      PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
-      PERCH_ASSIGN_OR_RETURN(*response, Purge(services_, tenant, *request));
-      return absl::OkStatus();
-    });
+    return Answer(services_.gate, context, request, services_.results,
+                  [=, this](const Caller& caller) -> absl::Status {
+                    // A condition that was ignored would purge more than the caller meant.
+                    PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
+                    PERCH_ASSIGN_OR_RETURN(*response, Purge(services_, caller.tenant, *request));
+                    return absl::OkStatus();
+                  });
   }
 
  private:

@@ -10,12 +10,14 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "base/error_reason.h"
 #include "base/event_loop.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "supervisor/access/gate.h"
 
 namespace perch {
 
@@ -28,13 +30,40 @@ inline grpc::Status ToGrpc(grpc::CallbackServerContext& context, const absl::Sta
           ToValidUtf8(Utf8Head(status.message(), 2000))};
 }
 
-// Answers a unary call with what `work` returns on `executor`.
-template <typename Executor, typename Work>
-grpc::ServerUnaryReactor* Answer(grpc::CallbackServerContext* context, Executor& executor,
-                                 Work work) {
-  grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-  executor.Post([context, reactor, work] { reactor->Finish(ToGrpc(*context, work())); });
+// Ends a unary call before it has done anything.
+inline grpc::ServerUnaryReactor* Refuse(grpc::CallbackServerContext& context,
+                                        const absl::Status& error) {
+  grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
+  reactor->Finish(ToGrpc(context, error));
   return reactor;
+}
+
+// If the gate admits a unary call, answers it with what `work` returns on `executor`, given the
+// caller.
+template <typename Request, typename Executor, typename Work>
+grpc::ServerUnaryReactor* Answer(const Gate& gate, grpc::CallbackServerContext* context,
+                                 const Request* request, Executor& executor, Work work) {
+  absl::StatusOr<Caller> caller = gate.Admit(*context, *request);
+  if (!caller.ok()) return Refuse(*context, caller.status());
+  grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
+  executor.Post([context, reactor, work, caller = *std::move(caller)]() mutable {
+    const absl::Status status = work(std::as_const(caller));
+    // Before the answer, on which the client may open its next call.
+    caller.open_call.reset();
+    reactor->Finish(ToGrpc(*context, status));
+  });
+  return reactor;
+}
+
+// The same, where `work` gets the tenant and returns the value for `result`.
+template <typename Request, typename Executor, typename Result, typename Work>
+grpc::ServerUnaryReactor* AnswerForTenant(const Gate& gate, grpc::CallbackServerContext* context,
+                                          const Request* request, Executor& executor,
+                                          Result* result, Work work) {
+  return Answer(gate, context, request, executor, [=](const Caller& caller) -> absl::Status {
+    PERCH_ASSIGN_OR_RETURN(*result, work(caller.tenant));
+    return absl::OkStatus();
+  });
 }
 
 // A server stream that asks for more only when the client has taken the last, so a slow reader
@@ -61,8 +90,11 @@ class PullStream : public grpc::ServerWriteReactor<Response>,
   }
 
  protected:
-  PullStream(grpc::CallbackServerContext& context, WorkerPool& pool)
-      : context_(context), pool_(pool) {}
+  // `caller` is the gate's answer. If it is an error, that is all that the stream gives.
+  PullStream(grpc::CallbackServerContext& context, absl::StatusOr<Caller> caller, WorkerPool& pool)
+      : context_(context), caller_(std::move(caller)), pool_(pool) {}
+
+  const absl::StatusOr<Caller>& caller() const { return caller_; }
 
   // Runs on the pool, one call at a time. No responses mean: wait for Wake or End.
   virtual absl::StatusOr<std::vector<Response>> Pull() = 0;
@@ -102,7 +134,8 @@ class PullStream : public grpc::ServerWriteReactor<Response>,
   }
 
   void PullAndContinue() {
-    absl::StatusOr<std::vector<Response>> responses = Pull();
+    const absl::Status access = caller_.ok() ? caller_->CheckStillValid() : caller_.status();
+    absl::StatusOr<std::vector<Response>> responses = access.ok() ? Pull() : access;
     std::unique_lock lock(mutex_);
     if (!responses.ok()) {
       ending_ = responses.status();
@@ -114,6 +147,7 @@ class PullStream : public grpc::ServerWriteReactor<Response>,
   }
 
   grpc::CallbackServerContext& context_;
+  const absl::StatusOr<Caller> caller_;
   WorkerPool& pool_;
   std::shared_ptr<PullStream> self_;
 

@@ -1,6 +1,6 @@
 #include "perch/v1/canary_service.grpc.pb.h"
 #include "supervisor/api/api_services.h"
-#include "supervisor/api/tenant_calls.h"
+#include "supervisor/api/calls.h"
 #include "supervisor/sessions/canary_reading.h"
 #include "supervisor/sessions/request.h"
 
@@ -17,7 +17,7 @@ class CanaryService final : public v1::CanaryService::CallbackService {
   grpc::ServerUnaryReactor* StartCanary(Context* context, const v1::StartCanaryRequest* request,
                                         v1::StartCanaryResponse* response) override {
     return AnswerForTenant(
-        context, services_.loop, request, response,
+        services_.gate, context, request, services_.loop, response,
         [=, this](const std::string& tenant) -> absl::StatusOr<v1::StartCanaryResponse> {
           PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
           for (const v1::Arm& arm : request->spec().arms())
@@ -26,9 +26,9 @@ class CanaryService final : public v1::CanaryService::CallbackService {
             if (arm.style() == v1::STYLE_LEVEL_UNSPECIFIED || !v1::StyleLevel_IsValid(arm.style()))
               continue;
             PERCH_RETURN_IF_ERROR(
-                services_.style_texts.Compose(arm.style(), {}, v1::PROFILE_UNSPECIFIED).status());
+                services_.style_texts().Compose(arm.style(), {}, v1::PROFILE_UNSPECIFIED).status());
           }
-          Config config = services_.config;
+          Config config = services_.config();
           config.paths = services_.CurrentPaths();
           return canaries_.Start(tenant, *request, config);
         });
@@ -37,13 +37,13 @@ class CanaryService final : public v1::CanaryService::CallbackService {
   grpc::ServerUnaryReactor* GetCanary(Context* context, const v1::GetCanaryRequest* request,
                                       v1::GetCanaryResponse* response) override {
     return AnswerForTenant(
-        context, services_.searches, request, response->mutable_report(),
+        services_.gate, context, request, services_.searches, response->mutable_report(),
         [=, this](const std::string& tenant) { return ReadCanary(services_, tenant, *request); });
   }
 
   grpc::ServerUnaryReactor* ListCanaries(Context* context, const v1::ListCanariesRequest* request,
                                          v1::ListCanariesResponse* response) override {
-    return AnswerForTenant(context, services_.reads, request, response,
+    return AnswerForTenant(services_.gate, context, request, services_.reads, response,
                            [=, this](const std::string& tenant) {
                              return CanaryStore(*services_.database).List(tenant, *request);
                            });
@@ -53,31 +53,33 @@ class CanaryService final : public v1::CanaryService::CallbackService {
                                              const v1::SetCanaryWeightsRequest* request,
                                              v1::SetCanaryWeightsResponse* response) override {
     return AnswerForTenant(
-        context, services_.loop, request, response->mutable_canary(),
+        services_.gate, context, request, services_.loop, response->mutable_canary(),
         [=, this](const std::string& tenant) { return canaries_.SetWeights(tenant, *request); });
   }
 
   grpc::ServerUnaryReactor* HaltArm(Context* context, const v1::HaltArmRequest* request,
                                     v1::HaltArmResponse* response) override {
     return AnswerForTenant(
-        context, services_.loop, request, response->mutable_canary(),
+        services_.gate, context, request, services_.loop, response->mutable_canary(),
         [=, this](const std::string& tenant) { return canaries_.HaltArm(tenant, *request); });
   }
 
   grpc::ServerUnaryReactor* StopCanary(Context* context, const v1::StopCanaryRequest* request,
                                        v1::StopCanaryResponse* response) override {
     return AnswerForTenant(
-        context, services_.loop, request, response->mutable_canary(),
+        services_.gate, context, request, services_.loop, response->mutable_canary(),
         [=, this](const std::string& tenant) { return canaries_.Stop(tenant, request->id()); });
   }
 
   grpc::ServerUnaryReactor* RecordProxyCheck(Context* context,
                                              const v1::RecordProxyCheckRequest* request,
                                              v1::RecordProxyCheckResponse* response) override {
-    return Answer(context, services_.loop, [=, this]() -> absl::Status {
-      PERCH_ASSIGN_OR_RETURN(*response->mutable_check(), canaries_.RecordCheck(request->check()));
-      return absl::OkStatus();
-    });
+    return Answer(services_.gate, context, request, services_.loop,
+                  [=, this](const Caller&) -> absl::Status {
+                    PERCH_ASSIGN_OR_RETURN(*response->mutable_check(),
+                                           canaries_.RecordCheck(request->check()));
+                    return absl::OkStatus();
+                  });
   }
 
  private:

@@ -4,7 +4,6 @@
 #include "base/ids.h"
 #include "base/units.h"
 #include "policy/limits.h"
-#include "policy/tenant.h"
 #include "supervisor/api/artifact_calls.h"
 #include "supervisor/sessions/retention.h"
 
@@ -25,8 +24,11 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
  public:
   PutCall(grpc::CallbackServerContext& context, Services& services,
           v1::PutArtifactResponse& response)
-      : context_(context), services_(services), response_(response) {
-    StartRead(&piece_);
+      : context_(context),
+        services_(services),
+        response_(response),
+        caller_(services.gate.Admit(context, v1::PutArtifactRequest())) {
+    caller_.ok() ? StartRead(&piece_) : Finish(ToGrpc(context_, caller_.status()));
   }
 
  private:
@@ -41,9 +43,11 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
   absl::Status Step(bool has_piece) {
     // Steps never overlap, but what orders them is inside gRPC, where no sanitizer sees it.
     const std::lock_guard lock(mutex_);
-    absl::Status status = has_piece ? Take() : Complete();
+    absl::Status status = caller_->CheckStillValid();
+    if (status.ok()) status = has_piece ? Take() : Complete();
     if (has_piece && status.ok()) return status;
     writer_.reset();
+    caller_->open_call.reset();
     if (!status.ok()) services_.artifacts.RemoveOrphans().IgnoreError();
     return status;
   }
@@ -51,7 +55,7 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
   void OnDone() override { delete this; }
 
   absl::Status Begin() {
-    PERCH_ASSIGN_OR_RETURN(tenant_, ResolveTenant(piece_.tenant()));
+    PERCH_RETURN_IF_ERROR(caller_->ActFor(piece_.tenant()));
     PERCH_RETURN_IF_ERROR(CheckName("the owner's name", piece_.owner()));
     PERCH_RETURN_IF_ERROR(CheckName("the request id", piece_.request_id()));
     if (piece_.has_size()) declared_size_ = piece_.size();
@@ -70,13 +74,14 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
     description.set_pinned(piece_.pinned());
     const std::string seed = piece_.request_id().empty()
                                  ? RandomId()
-                                 : absl::StrCat("put/", tenant_, "/", piece_.request_id());
-    PERCH_ASSIGN_OR_RETURN(ArtifactWriter writer,
-                           services_.artifacts.Create(tenant_, std::move(description), seed));
+                                 : absl::StrCat("put/", caller_->tenant, "/", piece_.request_id());
+    PERCH_ASSIGN_OR_RETURN(
+        ArtifactWriter writer,
+        services_.artifacts.Create(caller_->tenant, std::move(description), seed));
     writer_.emplace(std::move(writer));
 
     // Only now, when no other call can commit this ref.
-    const auto earlier = services_.artifacts.Find(tenant_, writer_->ref());
+    const auto earlier = services_.artifacts.Find(caller_->tenant, writer_->ref());
     if (earlier.ok()) {
       earlier_ = *earlier;
     } else if (!absl::IsNotFound(earlier.status())) {
@@ -89,14 +94,14 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
   bool IsStored() const { return earlier_ && !earlier_->artifact().expired(); }
 
   absl::Status CheckSize(uint64_t size) const {
-    const uint64_t limit = services_.config.store.max_artifact;
+    const uint64_t limit = services_.config().store.max_artifact;
     if (limit == 0 || size <= limit) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrCat("the content is over the limit of ",
                                                    FormatSize(limit), " (store.max_artifact)"));
   }
 
   absl::Status CheckRoom() const {
-    PERCH_RETURN_IF_ERROR(services_.CheckQuota(tenant_, 0));
+    PERCH_RETURN_IF_ERROR(services_.CheckQuota(caller_->tenant, 0));
     if (!writer_->has_file()) return absl::OkStatus();
     const std::string& directory = services_.artifacts.directory();
     PERCH_ASSIGN_OR_RETURN(const uint64_t free_bytes, FreeBytes(directory));
@@ -137,24 +142,24 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
   absl::Status Complete() {
     PERCH_RETURN_IF_ERROR(CheckWhole());
     if (IsStored()) {
-      *response_.mutable_artifact() = Describe(*earlier_, services_.config.store);
+      *response_.mutable_artifact() = Describe(*earlier_, services_.config().store);
       return absl::OkStatus();
     }
     PERCH_ASSIGN_OR_RETURN(const FinishedArtifact finished, writer_->Finish());
-    PERCH_RETURN_IF_ERROR(services_.CheckQuota(tenant_, 0));
+    PERCH_RETURN_IF_ERROR(services_.CheckQuota(caller_->tenant, 0));
     CrashPoint("store.before_put", writer_->ref());
     PERCH_RETURN_IF_ERROR(services_.artifacts.Commit({finished}, {}));
     CrashPoint("store.after_put", writer_->ref());
-    *response_.mutable_artifact() = Describe(finished.record, services_.config.store);
+    *response_.mutable_artifact() = Describe(finished.record, services_.config().store);
     return absl::OkStatus();
   }
 
   grpc::CallbackServerContext& context_;
   Services& services_;
   v1::PutArtifactResponse& response_;
+  absl::StatusOr<Caller> caller_;
   std::mutex mutex_;
   v1::PutArtifactRequest piece_;
-  std::string tenant_;
   std::optional<uint64_t> declared_size_;
   std::optional<ArtifactWriter> writer_;
   uint64_t size_ = 0;

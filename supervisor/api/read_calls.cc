@@ -2,29 +2,24 @@
 
 #include "absl/strings/str_cat.h"
 #include "artifacts/store/grep.h"
-#include "policy/tenant.h"
 #include "supervisor/api/artifact_calls.h"
 
 namespace perch {
 namespace {
 
-template <typename Request>
-absl::StatusOr<ArtifactReader> OpenRequested(const Services& services, const Request& request) {
-  PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request.tenant()));
-  return services.artifacts.Open(tenant, request.ref());
-}
-
 class ReadCall final : public PullStream<v1::ReadArtifactResponse> {
  public:
   ReadCall(grpc::CallbackServerContext& context, Services& services,
            v1::ReadArtifactRequest request)
-      : PullStream(context, services.reads), services_(services), request_(std::move(request)) {}
+      : PullStream(context, services.gate.Admit(context, request), services.reads),
+        services_(services),
+        request_(std::move(request)) {}
 
  private:
   absl::StatusOr<std::vector<v1::ReadArtifactResponse>> Pull() override {
     std::vector<v1::ReadArtifactResponse> responses(1);
     if (!reader_) {
-      PERCH_ASSIGN_OR_RETURN(reader_, OpenRequested(services_, request_));
+      PERCH_ASSIGN_OR_RETURN(reader_, services_.artifacts.Open(caller()->tenant, request_.ref()));
       PERCH_RETURN_IF_ERROR(request_.has_lines() ? Select(request_.lines())
                                                  : Select(request_.bytes()));
       *responses[0].mutable_artifact() = reader_->artifact();
@@ -75,12 +70,15 @@ class GrepCall final : public PullStream<v1::GrepArtifactResponse> {
  public:
   GrepCall(grpc::CallbackServerContext& context, Services& services,
            v1::GrepArtifactRequest request)
-      : PullStream(context, services.searches), services_(services), request_(std::move(request)) {}
+      : PullStream(context, services.gate.Admit(context, request), services.searches),
+        services_(services),
+        request_(std::move(request)) {}
 
  private:
   absl::StatusOr<std::vector<v1::GrepArtifactResponse>> Pull() override {
     if (!grep_) {
-      PERCH_ASSIGN_OR_RETURN(ArtifactReader reader, OpenRequested(services_, request_));
+      PERCH_ASSIGN_OR_RETURN(ArtifactReader reader,
+                             services_.artifacts.Open(caller()->tenant, request_.ref()));
       PERCH_ASSIGN_OR_RETURN(grep_, Grep::Create(std::move(reader), request_));
     }
     std::vector<v1::GrepArtifactResponse> responses;

@@ -111,7 +111,7 @@ absl::Status Scraper::ReadStore() {
   PERCH_ASSIGN_OR_RETURN(const auto by_tenant, services_.artifacts.StoredBytesByTenant());
   for (const auto& [tenant, bytes] : by_tenant) {
     const auto stored = static_cast<double>(bytes);
-    const uint64_t quota = services_.config.store.QuotaOf(tenant);
+    const uint64_t quota = services_.config().store.QuotaOf(tenant);
     total += stored;
     if (quota != 0) fullest = std::max(fullest, stored / static_cast<double>(quota));
   }

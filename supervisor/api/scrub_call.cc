@@ -7,7 +7,9 @@ namespace {
 class ScrubCall final : public PullStream<v1::ScrubStoreResponse> {
  public:
   ScrubCall(grpc::CallbackServerContext& context, Services& services)
-      : PullStream(context, services.searches), scrub_(services.artifacts) {}
+      : PullStream(context, services.gate.Admit(context, v1::ScrubStoreRequest()),
+                   services.searches),
+        scrub_(services.artifacts) {}
 
  private:
   absl::StatusOr<std::vector<v1::ScrubStoreResponse>> Pull() override {

@@ -3,15 +3,10 @@
 #include <fcntl.h>
 #include <google/protobuf/stubs/logging.h>
 #include <grpc/support/log.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
 #include <malloc.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <algorithm>
@@ -20,16 +15,14 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "supervisor/api/api_server.h"
 #include "supervisor/api/api_services.h"
-#include "supervisor/api/call_counter.h"
 #include "supervisor/api/scrape.h"
 #include "supervisor/telemetry/log.h"
 
 namespace perch {
 namespace {
 
-// Well over the largest valid request, so that one past a limit gets an error which names it.
-constexpr int kMaxRequestBytes = 16 << 20;
 constexpr rlim_t kWantedDescriptors = 65536;
 constexpr std::chrono::milliseconds kShutdownGrace(50);
 constexpr timespec kSocketCheckInterval{.tv_sec = 2};
@@ -72,9 +65,10 @@ void TakeOverLibraryLogs() {
 }
 
 // Threads inherit the mask, so these signals reach AwaitStop alone.
-sigset_t BlockStopSignals() {
+sigset_t BlockControlSignals() {
   sigset_t signals;
   sigemptyset(&signals);
+  sigaddset(&signals, SIGHUP);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
@@ -88,12 +82,23 @@ sigset_t BlockStopSignals() {
 
 // Also returns once the socket is deleted: no client could reach this daemon, and its lock would
 // keep out the next. So a throw-away home leaves no daemon behind either.
-void AwaitStop(const sigset_t& signals, int home_fd) {
-  while (sigtimedwait(&signals, nullptr, &kSocketCheckInterval) < 0) {
-    if (faccessat(home_fd, kSocketName, F_OK, 0) != 0 && errno == ENOENT) {
+void AwaitStop(const sigset_t& signals, int home_fd, const std::function<void()>& reload) {
+  while (true) {
+    const int signal = sigtimedwait(&signals, nullptr, &kSocketCheckInterval);
+    if (signal == SIGHUP) {
+      reload();
+    } else if (signal > 0) {
+      return;
+    } else if (faccessat(home_fd, kSocketName, F_OK, 0) != 0 && errno == ENOENT) {
       return LogWarning("the socket was deleted");
     }
   }
+}
+
+// A long checkout or seal is safe to interrupt, and the next daemon is waiting for the lock.
+void ExitSoonAnyway() {
+  std::signal(SIGALRM, [](int) { _exit(0); });
+  alarm(kMaxStopSeconds);
 }
 
 // Lets `systemctl start` return. Without systemd there is nobody to tell.
@@ -111,42 +116,11 @@ void ReportReady() {
   }
 }
 
-// A long checkout or seal is safe to interrupt, and the next daemon is waiting for the lock.
-void ExitSoonAnyway() {
-  std::signal(SIGALRM, [](int) { _exit(0); });
-  alarm(kMaxStopSeconds);
-}
-
-absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
-    int home_fd, const std::vector<std::shared_ptr<grpc::Service>>& services) {
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  grpc::ServerBuilder builder;
-  builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-  builder.AddListeningPort("unix:" + PathThroughFd(home_fd, kSocketName),
-                           grpc::InsecureServerCredentials());
-  for (const auto& service : services) builder.RegisterService(service.get());
-  std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> interceptors;
-  interceptors.push_back(std::make_unique<CallCounter>(DaemonMetrics()));
-  builder.experimental().SetInterceptorCreators(std::move(interceptors));
-
-  // The socket is for its owner from the moment that it exists. No executor is started meanwhile.
-  const mode_t usual = umask(0177);
-  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  umask(usual);
-  if (server == nullptr) return absl::UnavailableError("cannot listen on it");
-  for (const char* name : {"Session", "Artifact", "Canary", "Style", "Daemon"}) {
-    server->GetHealthCheckService()->SetServingStatus(absl::StrCat("perch.v1.", name, "Service"),
-                                                      true);
-  }
-  return server;
-}
-
 }  // namespace
 
 absl::Status Serve(const Home& home) {
   PERCH_RETURN_IF_ERROR(home.CheckOwnedFor("serve"));
-  const sigset_t stop_signals = BlockStopSignals();
+  const sigset_t signals = BlockControlSignals();
   RaiseDescriptorLimit();
   // Otherwise each of dozens of threads keeps the large buffers that it once used.
   mallopt(M_ARENA_MAX, 2);
@@ -168,28 +142,36 @@ absl::Status Serve(const Home& home) {
   services->loop.Post([&] {
     recovered.set_value(listening.get_future().get() ? manager.Recover() : absl::OkStatus());
   });
-  Dashboard dashboard(services->config.http, *services->database,
+  Dashboard dashboard(services->config().http, *services->database, services->tokens,
                       {.api_address = "unix:" + PathThroughFd(home_fd.get(), kSocketName),
                        .metrics = [&] { return scraper.Scrape(); },
                        .health = [&] { return services->CheckStore(); }});
-  const std::vector api = {MakeSessionService(*services, manager), MakeArtifactService(*services),
-                           MakeCanaryService(*services, manager), MakeStyleService(*services),
-                           MakeDaemonService(*services, manager, dashboard)};
-  const absl::StatusOr<std::unique_ptr<grpc::Server>> server = Listen(home_fd.get(), api);
+  std::string tcp_address;
+  const std::vector api = {MakeAccessService(*services),
+                           MakeSessionService(*services, manager),
+                           MakeArtifactService(*services),
+                           MakeCanaryService(*services, manager),
+                           MakeStyleService(*services),
+                           MakeBackupService(*services),
+                           MakeDaemonService(*services, manager, dashboard, tcp_address)};
+  const absl::StatusOr<std::unique_ptr<grpc::Server>> server =
+      StartApiServer(*services, home_fd.get(), api, tcp_address);
   listening.set_value(server.ok());
   absl::Status status = recovered.get_future().get();
-  PERCH_RETURN_IF_ERROR(WithContext(home.socket(), server.status()));
+  PERCH_RETURN_IF_ERROR(server.status());
 
   if (status.ok()) {
     const v1::HttpStatus http = dashboard.Listen();
-    if (http.url().empty() && !services->config.http.host.empty()) {
+    if (http.url().empty() && !services->config().http.listen.host.empty()) {
       LogWarning("no dashboard or metrics", {{"cause", http.error()}});
     }
     LogInfo("serving", {{"version", PERCH_VERSION},
                         {"pid", absl::StrCat(getpid())},
+                        {"tcp", tcp_address.empty() ? "off" : "on"},
                         {"containment", v1::Containment_Name(services->containment)}});
     ReportReady();
-    AwaitStop(stop_signals, home_fd.get());
+    AwaitStop(signals, home_fd.get(),
+              [&] { services->loop.Post([&manager] { manager.ReloadConfig().IgnoreError(); }); });
     LogInfo("stopping");
     ExitSoonAnyway();
   }

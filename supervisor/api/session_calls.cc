@@ -1,7 +1,6 @@
 #include "supervisor/api/session_calls.h"
 
 #include "base/proto_time.h"
-#include "policy/tenant.h"
 #include "supervisor/sessions/event_reader.h"
 
 namespace perch {
@@ -10,17 +9,16 @@ namespace {
 // All of its work is on the loop's thread, its deletion included.
 class WaitCall final : public grpc::ServerUnaryReactor {
  public:
-  WaitCall(grpc::CallbackServerContext& context, EventLoop& loop, v1::WaitSessionResponse& response)
-      : context_(context), loop_(loop), response_(response) {}
+  WaitCall(grpc::CallbackServerContext& context, Caller caller, EventLoop& loop,
+           v1::WaitSessionResponse& response)
+      : context_(context), caller_(std::move(caller)), loop_(loop), response_(response) {}
 
   void Begin(SessionManager& manager, const v1::WaitSessionRequest& request) {
     observer_ = std::make_shared<Observer>([this](const Progress& progress) {
       session_ = progress.session;
       if (IsTerminal(session_->state())) Reply(absl::OkStatus());
     });
-    const absl::StatusOr<std::string> tenant = ResolveTenant(request.tenant());
-    const absl::Status found =
-        tenant.ok() ? manager.Observe(*tenant, request.id(), observer_) : tenant.status();
+    const absl::Status found = manager.Observe(caller_.tenant, request.id(), observer_);
     if (!found.ok()) Reply(found);
     // gRPC frees the request once the call is finished.
     if (finished_ || !request.has_timeout()) return;
@@ -28,8 +26,10 @@ class WaitCall final : public grpc::ServerUnaryReactor {
   }
 
  private:
-  void Reply(const absl::Status& status) {
+  void Reply(absl::Status status) {
     if (std::exchange(finished_, true)) return;
+    status.Update(caller_.CheckStillValid());
+    caller_.open_call.reset();
     if (status.ok()) *response_.mutable_session() = *session_;
     Finish(ToGrpc(context_, status));
   }
@@ -45,6 +45,7 @@ class WaitCall final : public grpc::ServerUnaryReactor {
   }
 
   grpc::CallbackServerContext& context_;
+  Caller caller_;
   EventLoop& loop_;
   v1::WaitSessionResponse& response_;
   std::shared_ptr<Observer> observer_;
@@ -57,16 +58,18 @@ class WatchCall final : public PullStream<v1::WatchSessionResponse> {
  public:
   WatchCall(grpc::CallbackServerContext& context, Services& services,
             v1::WatchSessionRequest request)
-      : PullStream(context, services.reads), services_(services), request_(std::move(request)) {}
+      : PullStream(context, services.gate.Admit(context, request), services.reads),
+        services_(services),
+        request_(std::move(request)) {}
 
   // On the loop's thread.
   absl::Status Subscribe(SessionManager& manager) {
+    PERCH_RETURN_IF_ERROR(caller().status());
     observer_ =
         std::make_shared<Observer>([this, weak = weak_from_this()](const Progress& progress) {
           if (const auto alive = weak.lock()) OnProgress(progress);
         });
-    PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request_.tenant()));
-    return manager.Observe(tenant, request_.id(), observer_);
+    return manager.Observe(caller()->tenant, request_.id(), observer_);
   }
 
  private:
@@ -114,7 +117,9 @@ class WatchCall final : public PullStream<v1::WatchSessionResponse> {
 grpc::ServerUnaryReactor* StartWait(grpc::CallbackServerContext& context, Services& services,
                                     SessionManager& manager, const v1::WaitSessionRequest& request,
                                     v1::WaitSessionResponse& response) {
-  auto* call = new WaitCall(context, services.loop, response);
+  absl::StatusOr<Caller> caller = services.gate.Admit(context, request);
+  if (!caller.ok()) return Refuse(context, caller.status());
+  auto* call = new WaitCall(context, *std::move(caller), services.loop, response);
   services.loop.Post([call, &manager, &request] { call->Begin(manager, request); });
   return call;
 }

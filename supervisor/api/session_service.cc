@@ -1,5 +1,4 @@
 #include "perch/v1/session_service.grpc.pb.h"
-#include "policy/tenant.h"
 #include "supervisor/api/api_services.h"
 #include "supervisor/api/calls.h"
 #include "supervisor/api/session_calls.h"
@@ -21,8 +20,8 @@ class SessionService final : public v1::SessionService::CallbackService {
     // git can be slow, and must not hold up the reads.
     const bool runs_git = request->spec().workspace().has_worktree_of();
     return ReadThenAnswer(
-        context, runs_git ? services_.launches : services_.reads,
-        [=, this] { return DraftSubmission(services_, *request); },
+        context, *request, runs_git ? services_.launches : services_.reads,
+        [=, this](const Caller& caller) { return DraftSubmission(services_, caller, *request); },
         [=, this](Submission submission) -> absl::Status {
           PERCH_ASSIGN_OR_RETURN(*response, manager_.Start(*request, std::move(submission)));
           return absl::OkStatus();
@@ -31,23 +30,23 @@ class SessionService final : public v1::SessionService::CallbackService {
 
   grpc::ServerUnaryReactor* GetSession(Context* context, const v1::GetSessionRequest* request,
                                        v1::GetSessionResponse* response) override {
-    return Answer(context, services_.loop, [=, this]() -> absl::Status {
-      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
-      PERCH_ASSIGN_OR_RETURN(*response->mutable_session(),
-                             request->has_key() ? manager_.GetByKey(tenant, request->key())
-                                                : manager_.Get(tenant, request->id()));
-      return absl::OkStatus();
-    });
+    return Answer(services_.gate, context, request, services_.loop,
+                  [=, this](const Caller& caller) -> absl::Status {
+                    PERCH_ASSIGN_OR_RETURN(*response->mutable_session(),
+                                           request->has_key()
+                                               ? manager_.GetByKey(caller.tenant, request->key())
+                                               : manager_.Get(caller.tenant, request->id()));
+                    return absl::OkStatus();
+                  });
   }
 
   grpc::ServerUnaryReactor* ListSessions(Context* context, const v1::ListSessionsRequest* request,
                                          v1::ListSessionsResponse* response) override {
     return ReadThenAnswer(
-        context, services_.reads,
-        [=, this]() -> absl::StatusOr<v1::ListSessionsResponse> {
-          PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
+        context, *request, services_.reads,
+        [=, this](const Caller& caller) -> absl::StatusOr<v1::ListSessionsResponse> {
           PERCH_RETURN_IF_ERROR(ValidateFilter(request->filter()));
-          return services_.journal.List(tenant, *request);
+          return services_.journal.List(caller.tenant, *request);
         },
         [=, this](v1::ListSessionsResponse page) {
           for (v1::Session& session : *page.mutable_sessions()) manager_.Refresh(session);
@@ -63,11 +62,12 @@ class SessionService final : public v1::SessionService::CallbackService {
 
   grpc::ServerUnaryReactor* CancelSession(Context* context, const v1::CancelSessionRequest* request,
                                           v1::CancelSessionResponse* response) override {
-    return Answer(context, services_.loop, [=, this]() -> absl::Status {
-      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
-      PERCH_ASSIGN_OR_RETURN(*response->mutable_session(), manager_.Cancel(tenant, request->id()));
-      return absl::OkStatus();
-    });
+    return Answer(services_.gate, context, request, services_.loop,
+                  [=, this](const Caller& caller) -> absl::Status {
+                    PERCH_ASSIGN_OR_RETURN(*response->mutable_session(),
+                                           manager_.Cancel(caller.tenant, request->id()));
+                    return absl::OkStatus();
+                  });
   }
 
   grpc::ServerWriteReactor<v1::WatchSessionResponse>* WatchSession(
@@ -77,31 +77,37 @@ class SessionService final : public v1::SessionService::CallbackService {
 
   grpc::ServerUnaryReactor* ListChats(Context* context, const v1::ListChatsRequest* request,
                                       v1::ListChatsResponse* response) override {
-    return Answer(context, services_.reads, [=, this]() -> absl::Status {
-      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
-      PERCH_ASSIGN_OR_RETURN(*response, services_.journal.ListChats(tenant, *request));
-      return absl::OkStatus();
-    });
+    return Answer(services_.gate, context, request, services_.reads,
+                  [=, this](const Caller& caller) -> absl::Status {
+                    PERCH_ASSIGN_OR_RETURN(*response,
+                                           services_.journal.ListChats(caller.tenant, *request));
+                    return absl::OkStatus();
+                  });
   }
 
   grpc::ServerUnaryReactor* CloseChat(Context* context, const v1::CloseChatRequest* request,
                                       v1::CloseChatResponse* response) override {
-    return Answer(context, services_.loop, [=, this]() -> absl::Status {
-      PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request->tenant()));
-      PERCH_ASSIGN_OR_RETURN(*response->mutable_chat(),
-                             manager_.chats().Close(tenant, request->name()));
-      return absl::OkStatus();
-    });
+    return Answer(services_.gate, context, request, services_.loop,
+                  [=, this](const Caller& caller) -> absl::Status {
+                    PERCH_ASSIGN_OR_RETURN(*response->mutable_chat(),
+                                           manager_.chats().Close(caller.tenant, request->name()));
+                    return absl::OkStatus();
+                  });
   }
 
  private:
-  // Runs `read`, which may block, on a worker, and then hands its value to `finish` on the loop.
-  template <typename Read, typename Finish>
-  grpc::ServerUnaryReactor* ReadThenAnswer(Context* context, WorkerPool& pool, Read read,
-                                           Finish finish) {
+  // If the gate admits the call, runs `read`, which may block, on a worker, and then hands its
+  // value to `finish` on the loop.
+  template <typename Request, typename Read, typename Finish>
+  grpc::ServerUnaryReactor* ReadThenAnswer(Context* context, const Request& request,
+                                           WorkerPool& pool, Read read, Finish finish) {
+    absl::StatusOr<Caller> admitted = services_.gate.Admit(*context, request);
+    if (!admitted.ok()) return Refuse(*context, admitted.status());
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    pool.Post([=, this] {
-      services_.loop.Post([=, value = read()]() mutable {
+    pool.Post([=, this, caller = *std::move(admitted)]() mutable {
+      auto read_value = read(caller);
+      caller.open_call.reset();
+      services_.loop.Post([=, value = std::move(read_value)]() mutable {
         reactor->Finish(ToGrpc(*context, value.ok() ? finish(*std::move(value)) : value.status()));
       });
     });

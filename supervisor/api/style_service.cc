@@ -1,7 +1,7 @@
 #include "perch/v1/style_service.grpc.pb.h"
 #include "policy/style/levels.h"
 #include "supervisor/api/api_services.h"
-#include "supervisor/api/tenant_calls.h"
+#include "supervisor/api/calls.h"
 #include "supervisor/sessions/chat_styles.h"
 
 namespace perch {
@@ -13,11 +13,12 @@ class StyleService final : public v1::StyleService::CallbackService {
  public:
   explicit StyleService(Services& services) : services_(services), styles_(services) {}
 
-  grpc::ServerUnaryReactor* GetStyleCatalogue(Context* context, const v1::GetStyleCatalogueRequest*,
+  grpc::ServerUnaryReactor* GetStyleCatalogue(Context* context,
+                                              const v1::GetStyleCatalogueRequest* request,
                                               v1::GetStyleCatalogueResponse* response) override {
-    return Answer(context, services_.reads, [=, this] {
-      const StyleTexts& texts = services_.style_texts;
-      response->set_from_checkout(!services_.config.style.checkout.empty());
+    return Answer(services_.gate, context, request, services_.reads, [=, this](const Caller&) {
+      const StyleTexts& texts = services_.style_texts();
+      response->set_from_checkout(!services_.config().style.checkout.empty());
       response->set_error(ToValidUtf8(texts.status().message()));
       for (const v1::StyleLevel level : kStyleLevels) {
         if (texts.Compose(level, {}, v1::PROFILE_UNSPECIFIED).ok()) response->add_levels(level);
@@ -33,24 +34,26 @@ class StyleService final : public v1::StyleService::CallbackService {
 
   grpc::ServerUnaryReactor* PreviewStyle(Context* context, const v1::PreviewStyleRequest* request,
                                          v1::PreviewStyleResponse* response) override {
-    return Answer(context, services_.reads, [=, this]() -> absl::Status {
-      if (!v1::StyleLevel_IsValid(request->level()) || !v1::Profile_IsValid(request->profile())) {
-        return absl::InvalidArgumentError("the level or the profile is unknown");
-      }
-      const bool has_level = request->level() != v1::STYLE_LEVEL_UNSPECIFIED;
-      PERCH_ASSIGN_OR_RETURN(
-          *response->mutable_text(),
-          services_.style_texts.Compose(has_level ? request->level() : v1::STYLE_LEVEL_OFF,
-                                        {request->skills().begin(), request->skills().end()},
-                                        request->profile()));
-      return absl::OkStatus();
-    });
+    return Answer(services_.gate, context, request, services_.reads,
+                  [=, this](const Caller&) -> absl::Status {
+                    if (!v1::StyleLevel_IsValid(request->level()) ||
+                        !v1::Profile_IsValid(request->profile())) {
+                      return absl::InvalidArgumentError("the level or the profile is unknown");
+                    }
+                    const bool has_level = request->level() != v1::STYLE_LEVEL_UNSPECIFIED;
+                    PERCH_ASSIGN_OR_RETURN(*response->mutable_text(),
+                                           services_.style_texts().Compose(
+                                               has_level ? request->level() : v1::STYLE_LEVEL_OFF,
+                                               {request->skills().begin(), request->skills().end()},
+                                               request->profile()));
+                    return absl::OkStatus();
+                  });
   }
 
   grpc::ServerUnaryReactor* GetChatStyle(Context* context, const v1::GetChatStyleRequest* request,
                                          v1::GetChatStyleResponse* response) override {
     return AnswerForTenant(
-        context, services_.reads, request, response->mutable_style(),
+        services_.gate, context, request, services_.reads, response->mutable_style(),
         [=, this](const std::string& tenant) { return styles_.Get(tenant, request->chat()); });
   }
 
@@ -58,7 +61,7 @@ class StyleService final : public v1::StyleService::CallbackService {
                                             const v1::ChangeChatStyleRequest* request,
                                             v1::ChangeChatStyleResponse* response) override {
     return AnswerForTenant(
-        context, services_.loop, request, response->mutable_style(),
+        services_.gate, context, request, services_.loop, response->mutable_style(),
         [=, this](const std::string& tenant) { return styles_.Change(tenant, *request); });
   }
 
@@ -66,7 +69,7 @@ class StyleService final : public v1::StyleService::CallbackService {
                                            const v1::ListChatStylesRequest* request,
                                            v1::ListChatStylesResponse* response) override {
     return AnswerForTenant(
-        context, services_.reads, request, response,
+        services_.gate, context, request, services_.reads, response,
         [=, this](const std::string& tenant) { return styles_.List(tenant, *request); });
   }
 

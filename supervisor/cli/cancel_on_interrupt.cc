@@ -64,7 +64,7 @@ void CancelOnInterrupt::CancelWhenInterrupted(Context& context) {
   auto request = context.NewRequest<v1::CancelSessionRequest>();
   request.set_id(id_.get_future().get());
   if (request.id().empty()) return;
-  const absl::Status status = Client(context.home).Call(request).status();
+  const absl::Status status = context.client.Another().Call(request).status();
   // FAILED_PRECONDITION means that it has ended already.
   if (!status.ok() && !absl::IsFailedPrecondition(status)) {
     context.err.Note(WithContext("cannot cancel", status).message());

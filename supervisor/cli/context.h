@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "absl/strings/str_cat.h"
 #include "policy/home.h"
 #include "supervisor/cli/command.h"
 #include "supervisor/cli/console.h"
@@ -24,6 +25,13 @@ struct Context {
                                  ExitCode code = ExitCode::kOk) {
     PERCH_RETURN_IF_ERROR(json ? out.WriteJson(reply) : out.Write(text));
     return code;
+  }
+
+  // For a command that works with the daemon's own files.
+  absl::Status CheckLocal(absl::string_view command) const {
+    if (!client.is_remote()) return absl::OkStatus();
+    return absl::FailedPreconditionError(
+        absl::StrCat(command, " works only on the daemon's machine, without PERCH_ADDRESS"));
   }
 
   const Home& home;

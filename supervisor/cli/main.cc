@@ -37,15 +37,16 @@ absl::StatusOr<ExitCode> Dispatch(const std::vector<std::string>& words,
       .name = "perch",
       .summary = "Runs coding agents at most once, and keeps every byte that they write",
       .flags = {{"--json", "", "Print protobuf JSON, one object a line", &json},
-                {"--tenant", "NAME", "Default: PERCH_TENANT, or else local", &tenant}},
+                {"--tenant", "NAME", "Default: PERCH_TENANT, the token's, or else local", &tenant}},
       .examples = {"perch run --agent codex --key fix-42 \"Fix the failing test\"", "perch ls",
                    "perch run --help"},
-      .subcommands = {RunCommand(),    ListCommand(),    ShowCommand(),   WaitCommand(),
-                      LogsCommand(),   CancelCommand(),  PutCommand(),    CatCommand(),
-                      GrepCommand(),   ProjectCommand(), StatCommand(),   RefsCommand(),
-                      KeepCommand(),   PurgeCommand(),   ChatCommand(),   StatusCommand(),
-                      DoctorCommand(), PinCommand(),     CanaryCommand(), DashboardCommand(),
-                      StyleCommand(),  QueueCommand(),   McpCommand(),    ServeCommand(),
+      .subcommands = {RunCommand(),    ListCommand(),      ShowCommand(),    WaitCommand(),
+                      LogsCommand(),   CancelCommand(),    PutCommand(),     CatCommand(),
+                      GrepCommand(),   ProjectCommand(),   StatCommand(),    RefsCommand(),
+                      KeepCommand(),   PurgeCommand(),     ChatCommand(),    StatusCommand(),
+                      DoctorCommand(), BackupCommand(),    RestoreCommand(), PinCommand(),
+                      CanaryCommand(), DashboardCommand(), StyleCommand(),   QueueCommand(),
+                      TokenCommand(),  McpCommand(),       ServeCommand(),   ReloadCommand(),
                       StopCommand()},
   };
   root.subcommands.push_back(ManualCommand(&root));
@@ -58,7 +59,7 @@ absl::StatusOr<ExitCode> Dispatch(const std::vector<std::string>& words,
   if (!tenant) tenant = ValueOf(environment, "PERCH_TENANT");
   PERCH_RETURN_IF_ERROR(CheckText("PERCH_TENANT", *tenant));
   PERCH_ASSIGN_OR_RETURN(const Home home, Home::Find(environment));
-  Client client(home);
+  Client client(home, Client::IfAbsent::kStart, RemoteDaemon::From(environment));
   Context context{home, client, out, err, line.operands, *tenant, json};
   return line.command->run(context);
 }

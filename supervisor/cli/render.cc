@@ -163,6 +163,7 @@ void AddResult(const v1::Session& session, bool full, Table& table) {
   const bool agent_ran = session.spec().has_agent() && session.launched() && HasEnded(session);
   if (session.has_usage() || agent_ran) table.AddField("usage", RenderUsage(session.usage()));
   table.AddField("cost", CostOf(session));
+  if (full) table.AddField("caller", session.caller());
   AddRoute(session, full, table);
   table.AddField("style", DescribeStyle(session.style()));
   const v1::AgentTask& task = session.spec().agent();
@@ -322,7 +323,10 @@ std::string RenderQueue(const v1::QueueStatus& queue) {
 
 std::string RenderStatus(const v1::GetStatusResponse& status, absl::Time now, Style style) {
   Table table;
-  table.AddField("daemon", absl::StrCat("perch ", status.version(), ", pid ", status.pid()));
+  table.AddField("daemon",
+                 absl::StrCat("perch ", status.version(),
+                              status.pid() == 0 ? "" : absl::StrCat(", pid ", status.pid())));
+  table.AddField("api", status.api().address());
   table.AddField("queue", RenderQueue(status.queue()));
   for (const v1::Backoff& backoff : status.queue().backoffs()) {
     table.AddField("back-off",

@@ -267,7 +267,7 @@ std::vector<std::string> Remarks(const v1::ArmReport& arm, const v1::CanaryRepor
     }
     remarks.emplace_back(
         "To promote it, set this in config.toml, in the table that is there if there is one, and "
-        "run `perch stop`:");
+        "run `perch reload`:");
   }
   if (!arm.violations().empty()) {
     remarks.push_back(absl::StrCat("`perch show ", arm.violations(0).session_id(),

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/files.h"
@@ -16,6 +17,7 @@
 #include "base/units.h"
 #include "policy/limits.h"
 #include "policy/style/levels.h"
+#include "supervisor/cli/context.h"
 #include "supervisor/cli/values.h"
 
 namespace perch {
@@ -118,13 +120,16 @@ absl::Status SetAgentTask(const RunFlags& flags, const Operands& operands, int i
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::string> WorkingDirectory(const RunFlags& flags) {
+  if (!flags.cwd) return FromFlag("the current directory", RealPath("."));
+  if (flags.is_remote && absl::StartsWith(*flags.cwd, "/")) return *flags.cwd;
+  PERCH_ASSIGN_OR_RETURN(std::string directory, FromFlag("--cwd", RealPath(*flags.cwd)));
+  if (PathExists(directory + "/")) return directory;
+  return absl::InvalidArgumentError(absl::StrCat("--cwd: ", *flags.cwd, " is not a directory"));
+}
+
 absl::Status SetWorkspace(const RunFlags& flags, v1::Workspace& workspace) {
-  PERCH_ASSIGN_OR_RETURN(
-      const std::string directory,
-      FromFlag(flags.cwd ? "--cwd" : "the current directory", RealPath(flags.cwd.value_or("."))));
-  if (flags.cwd && !PathExists(directory + "/")) {
-    return absl::InvalidArgumentError(absl::StrCat("--cwd: ", *flags.cwd, " is not a directory"));
-  }
+  PERCH_ASSIGN_OR_RETURN(const std::string directory, WorkingDirectory(flags));
   PERCH_RETURN_IF_ERROR(CheckText(absl::StrCat("the directory name ", directory), directory));
   if (flags.revision && !flags.worktree)
     return absl::InvalidArgumentError("--revision needs --worktree");
@@ -220,13 +225,28 @@ absl::StatusOr<v1::SessionSpec> MakeSpec(const RunFlags& flags, const Operands& 
   return spec;
 }
 
-v1::Environment CallersEnvironment(const Home& home) {
-  if (home.is_service) return {};
+v1::Environment CallersEnvironment(const Context& context) {
+  if (context.home.is_service || context.client.is_remote()) return {};
   v1::Environment environment = ToRequestEnvironment(CurrentEnvironment());
   const mode_t mask = umask(0);
   umask(mask);
   environment.set_umask(mask);
   return environment;
+}
+
+absl::Status AddVariables(const RunFlags& flags, v1::Environment& environment) {
+  const Environment own = CurrentEnvironment();
+  for (const std::string& entry : flags.variables) {
+    const size_t equals = entry.find('=');
+    const std::string name = entry.substr(0, equals);
+    if (equals == std::string::npos && !own.contains(name)) {
+      return absl::InvalidArgumentError(absl::StrCat("--env: ", Quoted(name), " is not set"));
+    }
+    const std::string value = equals == std::string::npos ? own.at(name) : entry.substr(equals + 1);
+    PERCH_RETURN_IF_ERROR(CheckText("--env " + Quoted(name), value));
+    (*environment.mutable_variables())[name] = value;
+  }
+  return absl::OkStatus();
 }
 
 v1::Environment ToRequestEnvironment(const Environment& environment) {

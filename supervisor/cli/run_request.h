@@ -6,7 +6,6 @@
 
 #include "base/environment.h"
 #include "perch/v1/session_service.pb.h"
-#include "policy/home.h"
 #include "supervisor/cli/command.h"
 
 namespace perch {
@@ -48,6 +47,10 @@ struct RunFlags {
   FlagValue max_output;
   FlagValue max_spend;
 
+  std::vector<std::string> variables;
+  // Not a flag: `cwd` is a path on another machine.
+  bool is_remote = false;
+
   bool detach = false;
   bool quiet = false;
 };
@@ -57,10 +60,12 @@ struct RunFlags {
 absl::StatusOr<v1::SessionSpec> MakeSpec(const RunFlags& flags, const Operands& operands,
                                          int input_fd);
 
-// This process's variables and umask. Reading a umask sets it, so call this before any thread
-// starts.
-// None for the service, whose sessions have its own logins and keys, whoever starts them.
-v1::Environment CallersEnvironment(const Home& home);
+// This process's variables and umask, or none for a service or a remote daemon, whose sessions have
+// its home, logins and keys. Reading a umask sets it, so call this before any thread starts.
+v1::Environment CallersEnvironment(const Context& context);
+
+// Adds what --env gives: NAME=VALUE, or NAME for this process's value.
+absl::Status AddVariables(const RunFlags& flags, v1::Environment& environment);
 
 // All of `environment`.
 v1::Environment ToRequestEnvironment(const Environment& environment);

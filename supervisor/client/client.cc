@@ -8,11 +8,14 @@
 #include <mutex>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/files.h"
 #include "base/proto_time.h"
+#include "perch/v1/access_service.grpc.pb.h"
 #include "perch/v1/artifact_service.grpc.pb.h"
+#include "perch/v1/backup_service.grpc.pb.h"
 #include "perch/v1/canary_service.grpc.pb.h"
 #include "perch/v1/daemon_service.grpc.pb.h"
 #include "perch/v1/session_service.grpc.pb.h"
@@ -22,6 +25,7 @@
 namespace perch {
 namespace {
 
+using Access = v1::AccessService::Stub;
 using Artifacts = v1::ArtifactService::Stub;
 using Experiments = v1::CanaryService::Stub;
 using Daemon = v1::DaemonService::Stub;
@@ -50,6 +54,18 @@ bool IsLostConnection(const grpc::Status& status, const grpc::ClientContext& con
          !context.GetServerTrailingMetadata().contains(kDaemonErrorKey);
 }
 
+// Nothing was done, so any call can be repeated.
+bool IsRateLimit(const grpc::Status& status) {
+  return status.error_code() == grpc::RESOURCE_EXHAUSTED &&
+         absl::StartsWith(status.error_message(), "rate limit");
+}
+
+// gRPC's words for a call that was never sent.
+bool NeverConnected(const grpc::Status& status) {
+  return absl::StartsWith(status.error_message(), "failed to connect") ||
+         absl::StartsWith(status.error_message(), "DNS resolution failed");
+}
+
 absl::Status FromGrpc(const grpc::Status& status) {
   if (status.error_code() == grpc::UNIMPLEMENTED && status.error_message().empty()) {
     return absl::UnimplementedError("the daemon is too old for this command; run `perch stop`");
@@ -61,12 +77,16 @@ absl::Status FromGrpc(const grpc::Status& status) {
 
 class Client::Connection {
  public:
-  Connection(Home home, IfAbsent if_absent) : home_(std::move(home)), if_absent_(if_absent) {}
+  Connection(Home home, IfAbsent if_absent, std::optional<RemoteDaemon> remote)
+      : home_(std::move(home)), if_absent_(if_absent), remote_(std::move(remote)) {}
 
+  Client Another() const { return Client(home_, if_absent_, remote_); }
+  bool is_remote() const { return remote_.has_value(); }
   bool reconnected() const { return reconnected_; }
 
   absl::Status Connect() {
     if (channel_ != nullptr) return absl::OkStatus();
+    if (remote_) return OpenChannel();
     if (if_absent_ == IfAbsent::kStart) {
       PERCH_RETURN_IF_ERROR(
           EnsureDaemon(home_, reconnected_ ? kRestartPatience : absl::ZeroDuration()));
@@ -92,14 +112,24 @@ class Client::Connection {
       PERCH_RETURN_IF_ERROR(SetCurrent(&context));
       const grpc::Status status = attempt(context);
       PERCH_RETURN_IF_ERROR(SetCurrent(nullptr));
-      if (!IsLostConnection(status, context)) return FromGrpc(status);
-      channel_.reset();
-      reconnected_ = true;
-      if (absl::Now() - start > kHealthyCall) NoteProgress();
+      const bool is_lost = IsLostConnection(status, context);
+      // A wrong address or authority should not take as long to show as an outage.
+      if (is_lost && remote_ && !has_connected_ && NeverConnected(status)) {
+        channel_.reset();
+        return remote_->ExplainFailure(status.error_message());
+      }
+      has_connected_ = true;
+      if (!is_lost && !IsRateLimit(status)) return FromGrpc(status);
+      if (is_lost) {
+        channel_.reset();
+        reconnected_ = true;
+        if (absl::Now() - start > kHealthyCall && !NeverConnected(status)) NoteProgress();
+      }
       if (++failures_ >= kMaxFailures && absl::Now() - progress_time_ > kMaxOutage) {
+        if (!is_lost) return FromGrpc(status);
         return absl::UnavailableError(absl::StrCat("lost the daemon ", failures_,
-                                                   " times in a row (", status.error_message(),
-                                                   "); see ", home_.log_file()));
+                                                   " times in a row (", status.error_message(), ")",
+                                                   remote_ ? "" : "; see " + home_.log_file()));
       }
       absl::SleepFor(kRetryPause * std::min(failures_, 50));
     }
@@ -178,6 +208,7 @@ class Client::Connection {
     PERCH_RETURN_IF_ERROR(SetCurrent(nullptr));
     PERCH_RETURN_IF_ERROR(data.status());
     if (IsLostConnection(status, context)) {
+      if (remote_ && NeverConnected(status)) return remote_->ExplainFailure(status.error_message());
       return absl::UnavailableError(absl::StrCat(
           "lost the daemon while storing (", status.error_message(), "); send the input again"));
     }
@@ -188,6 +219,7 @@ class Client::Connection {
   v1::GetStatusResponse PeekAtStatus() {
     if (!OpenChannel().ok()) return {};
     grpc::ClientContext context;
+    AddToken(context);
     context.set_deadline(absl::ToChronoTime(absl::Now() + kPeekTimeout));
     v1::GetStatusResponse response;
     if (!Daemon(channel_).GetStatus(&context, {}, &response).ok()) return {};
@@ -197,8 +229,10 @@ class Client::Connection {
   absl::StatusOr<v1::ShutdownResponse> Shutdown() {
     PERCH_RETURN_IF_ERROR(OpenChannel());
     grpc::ClientContext context;
+    AddToken(context);
     v1::ShutdownResponse response;
     const grpc::Status status = Daemon(channel_).Shutdown(&context, {}, &response);
+    if (remote_ && NeverConnected(status)) return remote_->ExplainFailure(status.error_message());
     if (!status.ok() && !IsLostConnection(status, context)) return FromGrpc(status);
     return response;
   }
@@ -210,19 +244,30 @@ class Client::Connection {
     std::call_once(initialised, grpc_init);
 
     channel_.reset();
-    PERCH_ASSIGN_OR_RETURN(directory_, OpenDirectory(home_.directory));
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     // A shared pool would hand a fresh channel the back-off of the one that failed.
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
     arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
+    if (remote_) {
+      PERCH_ASSIGN_OR_RETURN(channel_, remote_->OpenChannel(arguments));
+      return absl::OkStatus();
+    }
+    PERCH_ASSIGN_OR_RETURN(directory_, OpenDirectory(home_.directory));
     channel_ = grpc::CreateCustomChannel("unix:" + PathThroughFd(directory_.get(), kSocketName),
                                          grpc::InsecureChannelCredentials(), arguments);
     return absl::OkStatus();
   }
 
-  // Names the call that Cancel ends, unless Cancel came first.
+  void AddToken(grpc::ClientContext& context) const {
+    if (remote_ && !remote_->token.empty()) {
+      context.AddMetadata("authorization", "Bearer " + remote_->token);
+    }
+  }
+
+  // Readies a call, and names it as the one that Cancel ends, unless Cancel came first.
   absl::Status SetCurrent(grpc::ClientContext* context) {
+    if (context != nullptr) AddToken(*context);
     const std::lock_guard lock(mutex_);
     current_ = cancelled_ ? nullptr : context;
     return cancelled_ ? absl::CancelledError("the call was cancelled") : absl::OkStatus();
@@ -235,9 +280,11 @@ class Client::Connection {
 
   const Home home_;
   const IfAbsent if_absent_;
+  const std::optional<RemoteDaemon> remote_;
   // The channel's address goes through this descriptor.
   UniqueFd directory_;
   std::shared_ptr<grpc::Channel> channel_;
+  bool has_connected_ = false;
   bool reconnected_ = false;
   int failures_ = 0;
   absl::Time progress_time_;
@@ -248,9 +295,13 @@ class Client::Connection {
   bool cancelled_ = false;
 };
 
-Client::Client(const Home& home, IfAbsent if_absent)
-    : connection_(std::make_unique<Connection>(home, if_absent)) {}
+Client::Client(const Home& home, IfAbsent if_absent, const std::optional<RemoteDaemon>& remote)
+    : connection_(std::make_unique<Connection>(home, if_absent, remote)) {}
 Client::~Client() = default;
+
+Client Client::Another() const { return connection_->Another(); }
+
+bool Client::is_remote() const { return connection_->is_remote(); }
 
 absl::Status Client::Connect() { return connection_->Connect(); }
 
@@ -298,6 +349,26 @@ absl::StatusOr<v1::CreateDashboardLinkResponse> Client::Call(
 
 absl::StatusOr<v1::SetQueueModeResponse> Client::Call(const v1::SetQueueModeRequest& request) {
   return connection_->Call(&Daemon::SetQueueMode, request);
+}
+
+absl::StatusOr<v1::ReloadConfigResponse> Client::Call(const v1::ReloadConfigRequest& request) {
+  return connection_->Call(&Daemon::ReloadConfig, request);
+}
+
+absl::StatusOr<v1::CreateTokenResponse> Client::Call(const v1::CreateTokenRequest& request) {
+  return connection_->Call(&Access::CreateToken, request);
+}
+
+absl::StatusOr<v1::ListTokensResponse> Client::Call(const v1::ListTokensRequest& request) {
+  return connection_->Call(&Access::ListTokens, request);
+}
+
+absl::StatusOr<v1::RevokeTokenResponse> Client::Call(const v1::RevokeTokenRequest& request) {
+  return connection_->Call(&Access::RevokeToken, request);
+}
+
+absl::StatusOr<v1::GetCallerResponse> Client::Call(const v1::GetCallerRequest& request) {
+  return connection_->Call(&Access::GetCaller, request);
 }
 
 absl::StatusOr<v1::GetArtifactResponse> Client::Call(const v1::GetArtifactRequest& request) {
@@ -422,6 +493,12 @@ absl::Status Client::Stream(const v1::GrepArtifactRequest& request,
 absl::Status Client::Stream(const v1::ScrubStoreRequest& request,
                             const Receiver<v1::ScrubStoreResponse>& receive) {
   return connection_->Stream<Daemon>(&Daemon::ScrubStore, request, receive);
+}
+
+absl::Status Client::Stream(const v1::CreateBackupRequest& request,
+                            const Receiver<v1::CreateBackupResponse>& receive) {
+  using Backups = v1::BackupService::Stub;
+  return connection_->Stream<Backups>(&Backups::CreateBackup, request, receive);
 }
 
 v1::GetStatusResponse Client::PeekAtStatus() { return connection_->PeekAtStatus(); }

@@ -6,18 +6,21 @@
 #include <string>
 
 #include "base/status.h"
+#include "perch/v1/access_service.pb.h"
 #include "perch/v1/artifact_service.pb.h"
+#include "perch/v1/backup_service.pb.h"
 #include "perch/v1/canary_service.pb.h"
 #include "perch/v1/daemon_service.pb.h"
 #include "perch/v1/session_service.pb.h"
 #include "perch/v1/style_service.pb.h"
 #include "policy/home.h"
+#include "supervisor/client/remote.h"
 
 namespace perch {
 
-// Connects on first use, starting a daemon if none runs. A call that loses its connection is
-// repeated, and a stream goes on with no gap or repeat. An error of the daemon's own is returned
-// as it is. For one thread at a time, except for Cancel.
+// Connects on first use, starting the home's daemon if none runs. A call that loses its connection
+// or meets the rate limit is repeated, and a stream goes on with no gap or repeat. An error of the
+// daemon's own is returned as it is. For one thread at a time, except for Cancel.
 class Client {
  public:
   // Gets each response of a stream, and returns whether it wants more.
@@ -30,8 +33,14 @@ class Client {
   // What a call does if no daemon runs.
   enum class IfAbsent { kStart, kFail };
 
-  explicit Client(const Home& home, IfAbsent if_absent = IfAbsent::kStart);
+  explicit Client(const Home& home, IfAbsent if_absent = IfAbsent::kStart,
+                  const std::optional<RemoteDaemon>& remote = std::nullopt);
   ~Client();
+
+  // A client of the same daemon, for another thread. Safe to call from any thread.
+  Client Another() const;
+  // Whether it was given an address. The daemon may then share no files or variables with it.
+  bool is_remote() const;
 
   absl::Status Connect();
   // Whether a call had to be repeated.
@@ -53,6 +62,11 @@ class Client {
   absl::StatusOr<v1::CreateDashboardLinkResponse> Call(
       const v1::CreateDashboardLinkRequest& request);
   absl::StatusOr<v1::SetQueueModeResponse> Call(const v1::SetQueueModeRequest& request);
+  absl::StatusOr<v1::ReloadConfigResponse> Call(const v1::ReloadConfigRequest& request);
+  absl::StatusOr<v1::CreateTokenResponse> Call(const v1::CreateTokenRequest& request);
+  absl::StatusOr<v1::ListTokensResponse> Call(const v1::ListTokensRequest& request);
+  absl::StatusOr<v1::RevokeTokenResponse> Call(const v1::RevokeTokenRequest& request);
+  absl::StatusOr<v1::GetCallerResponse> Call(const v1::GetCallerRequest& request);
   absl::StatusOr<v1::GetArtifactResponse> Call(const v1::GetArtifactRequest& request);
   absl::StatusOr<v1::ListArtifactsResponse> Call(const v1::ListArtifactsRequest& request);
   absl::StatusOr<v1::ProjectArtifactResponse> Call(const v1::ProjectArtifactRequest& request);
@@ -84,6 +98,9 @@ class Client {
   // After a lost connection, a scrub starts over.
   absl::Status Stream(const v1::ScrubStoreRequest& request,
                       const Receiver<v1::ScrubStoreResponse>& receive);
+  // So does a backup, at offset 0.
+  absl::Status Stream(const v1::CreateBackupRequest& request,
+                      const Receiver<v1::CreateBackupResponse>& receive);
 
   // Starts no daemon and is not repeated. Empty if the daemon does not answer soon.
   v1::GetStatusResponse PeekAtStatus();

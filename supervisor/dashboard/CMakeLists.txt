@@ -10,7 +10,7 @@ endforeach()
 file(CONFIGURE OUTPUT assets.inc CONTENT "${embedded}")
 set_source_files_properties(assets.cc PROPERTIES OBJECT_DEPENDS "${assets}")
 
-perch_library(perch_dashboard_access SOURCES access.cc DEPENDS perch_database perch_hash perch_proto)
+perch_library(perch_dashboard_access SOURCES access.cc DEPENDS perch_access)
 
 perch_library(perch_dashboard SOURCES api_bridge.cc assets.cc dashboard.cc
   DEPENDS perch_dashboard_access perch_grpc perch_http perch_policy perch_wire)

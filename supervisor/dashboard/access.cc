@@ -3,12 +3,17 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/ids.h"
+#include "base/proto_time.h"
 #include "base/sha256.h"
+#include "base/stored_message.h"
 
 namespace perch {
 namespace {
 
-constexpr char kPrefix[] = "dashboard/";
+using store::v1::SignInRecord;
+
+constexpr size_t kMaxForOneMaker = 100;
+constexpr char kPrefix[] = "sign-in/";
 constexpr char kCode[] = "code";
 constexpr char kToken[] = "token";
 
@@ -16,47 +21,76 @@ std::string KeyOf(absl::string_view kind, absl::string_view secret) {
   return absl::StrCat(kPrefix, kind, "/", Sha256Hex(secret));
 }
 
+bool HasExpired(const SignInRecord& record) {
+  return FromProto(record.expire_time()) <= absl::Now();
+}
+
 }  // namespace
 
-absl::StatusOr<std::string> DashboardAccess::NewCode() { return Issue(kCode, kCodeLife, {}); }
+absl::StatusOr<std::string> DashboardAccess::NewCode(const std::string& maker) {
+  return Issue(kCode, kCodeLife, maker, {});
+}
 
 absl::StatusOr<std::string> DashboardAccess::Exchange(absl::string_view code) {
   const std::lock_guard lock(exchange_mutex_);
-  PERCH_RETURN_IF_ERROR(Find(kCode, code));
+  PERCH_ASSIGN_OR_RETURN(const std::string maker, FindMaker(kCode, code));
   Batch batch;
   batch.Delete(KeyOf(kCode, code));
-  return Issue(kToken, kTokenLife, std::move(batch));
+  return Issue(kToken, kTokenLife, maker, std::move(batch));
 }
 
-absl::Status DashboardAccess::Check(absl::string_view token) const { return Find(kToken, token); }
+absl::StatusOr<std::string> DashboardAccess::MakerOf(absl::string_view token) const {
+  return FindMaker(kToken, token);
+}
 
-absl::Status DashboardAccess::RevokeAll() {
+absl::Status DashboardAccess::Revoke(const std::optional<std::string>& maker) {
   const std::lock_guard lock(exchange_mutex_);
   Batch batch;
-  PERCH_RETURN_IF_ERROR(DeleteExpiring(absl::Now() + 100 * kTokenLife, batch));
+  PERCH_RETURN_IF_ERROR(Delete(
+      [&maker](const SignInRecord& record) { return !maker || record.token_sha256() == *maker; },
+      batch));
   return database_.Write(batch, Durability::kSynced);
 }
 
-absl::Status DashboardAccess::Find(absl::string_view kind, absl::string_view secret) const {
-  const absl::StatusOr<std::string> expiry = database_.Get(KeyOf(kind, secret));
-  if (!expiry.ok() && !absl::IsNotFound(expiry.status())) return expiry.status();
-  if (expiry.ok() && *expiry > SortableTime(absl::Now())) return absl::OkStatus();
+absl::StatusOr<std::string> DashboardAccess::FindMaker(absl::string_view kind,
+                                                       absl::string_view secret) const {
+  PERCH_ASSIGN_OR_RETURN(const auto record,
+                         LoadMessage<SignInRecord>(database_, KeyOf(kind, secret)));
+  if (record && !HasExpired(*record) &&
+      (record->token_sha256().empty() || makers_.Find(record->token_sha256()).ok())) {
+    return record->token_sha256();
+  }
   return absl::UnauthenticatedError("run `perch dashboard` for a link that signs you in");
 }
 
 absl::StatusOr<std::string> DashboardAccess::Issue(absl::string_view kind, absl::Duration life,
-                                                   Batch batch) {
+                                                   const std::string& maker, Batch batch) {
+  size_t of_maker = 0;
+  PERCH_RETURN_IF_ERROR(Delete(
+      [&](const SignInRecord& record) {
+        if (HasExpired(record)) return true;
+        if (record.token_sha256() == maker) ++of_maker;
+        return false;
+      },
+      batch));
+  if (kind == kCode && !maker.empty() && of_maker >= kMaxForOneMaker) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("this token has ", kMaxForOneMaker, " links and sign-ins; sign them out"));
+  }
+  SignInRecord record;
+  *record.mutable_expire_time() = ToProto(absl::Now() + life);
+  record.set_token_sha256(maker);
   std::string secret = RandomId() + RandomId();
-  PERCH_RETURN_IF_ERROR(DeleteExpiring(absl::Now(), batch));
-  batch.Put(KeyOf(kind, secret), SortableTime(absl::Now() + life));
+  batch.Put(KeyOf(kind, secret), record.SerializeAsString());
   PERCH_RETURN_IF_ERROR(database_.Write(batch, Durability::kSynced));
   return secret;
 }
 
-absl::Status DashboardAccess::DeleteExpiring(absl::Time before, Batch& batch) const {
-  const std::string limit = SortableTime(before);
-  return database_.Scan(kPrefix, "", [&](absl::string_view rest, absl::string_view expiry) {
-    if (expiry < limit) batch.Delete(absl::StrCat(kPrefix, rest));
+absl::Status DashboardAccess::Delete(const Choice& chosen, Batch& batch) const {
+  return database_.Scan(kPrefix, "", [&](absl::string_view rest, absl::string_view value) {
+    SignInRecord record;
+    if (!ParseStored(value, record).ok() || chosen(record))
+      batch.Delete(absl::StrCat(kPrefix, rest));
     return true;
   });
 }

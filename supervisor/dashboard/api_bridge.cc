@@ -5,32 +5,20 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
 
-#include <algorithm>
-#include <array>
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "base/proto_json.h"
 #include "base/text.h"
+#include "policy/roles.h"
 #include "routing/wire/json.h"
+#include "supervisor/access/caller.h"
 
 namespace perch {
 namespace {
 
 using google::protobuf::Message;
 
-// A token starts nothing, and deletes no session and no output.
-constexpr std::array<absl::string_view, 18> kMethods = {
-    "perch.v1.ArtifactService/GetArtifact",     "perch.v1.ArtifactService/GrepArtifact",
-    "perch.v1.ArtifactService/ProjectArtifact", "perch.v1.ArtifactService/ReadArtifact",
-    "perch.v1.CanaryService/GetCanary",         "perch.v1.CanaryService/HaltArm",
-    "perch.v1.CanaryService/ListCanaries",      "perch.v1.DaemonService/GetActivity",
-    "perch.v1.DaemonService/GetStatus",         "perch.v1.DaemonService/ListPins",
-    "perch.v1.SessionService/CancelSession",    "perch.v1.SessionService/GetSession",
-    "perch.v1.SessionService/ListSessions",     "perch.v1.SessionService/WatchSession",
-    "perch.v1.StyleService/ChangeChatStyle",    "perch.v1.StyleService/GetChatStyle",
-    "perch.v1.StyleService/GetStyleCatalogue",  "perch.v1.StyleService/ListChatStyles"};
 constexpr int kMaxResponseBytes = 64 << 20;
 constexpr std::chrono::milliseconds kHangUpCheck(250);
 
@@ -72,10 +60,11 @@ std::unique_ptr<Message> NewMessage(const google::protobuf::Descriptor* type) {
 class BridgedCall {
  public:
   BridgedCall(const std::shared_ptr<grpc::Channel>& channel, absl::string_view method,
-              const Message& request, const Socket& page)
-      : page_(page),
-        call_(grpc::TemplatedGenericStub<Message, Message>(channel).PrepareCall(
-            &context_, absl::StrCat("/", method), &queue_)) {
+              const std::string& token_sha256, const Message& request, const Socket& page)
+      : page_(page) {
+    if (!token_sha256.empty()) context_.AddMetadata(kActAsKey, token_sha256);
+    call_ = grpc::TemplatedGenericStub<Message, Message>(channel).PrepareCall(
+        &context_, absl::StrCat("/", method), &queue_);
     call_->StartCall(this);
     if (!Await()) return;
     call_->WriteLast(request, {}, this);
@@ -111,7 +100,7 @@ class BridgedCall {
   const Socket& page_;
   grpc::CompletionQueue queue_;
   grpc::ClientContext context_;
-  const std::unique_ptr<grpc::ClientAsyncReaderWriter<Message, Message>> call_;
+  std::unique_ptr<grpc::ClientAsyncReaderWriter<Message, Message>> call_;
 };
 
 }  // namespace
@@ -124,8 +113,9 @@ ApiBridge::ApiBridge(const std::string& address) {
 }
 
 void ApiBridge::Call(absl::string_view name, const std::string& json, HttpHead head,
-                     HttpStream& page, absl::FunctionRef<absl::Status()> check_access) const {
-  if (std::ranges::count(kMethods, name) == 0) {
+                     HttpStream& page,
+                     absl::FunctionRef<absl::StatusOr<std::string>()> find_maker) const {
+  if (const CallRule* rule = FindCallRule(name); rule == nullptr || !rule->on_page) {
     return SendError(absl::PermissionDeniedError("the dashboard has no such call"), std::move(head),
                      page);
   }
@@ -139,16 +129,18 @@ void ApiBridge::Call(absl::string_view name, const std::string& json, HttpHead h
     return SendError(absl::InvalidArgumentError(OneLine(parsed.ToString(), 300)), std::move(head),
                      page);
   }
+  const absl::StatusOr<std::string> maker = find_maker();
+  if (!maker.ok()) return SendError(maker.status(), std::move(head), page);
   head.status = 200;
   head.Set("Content-Type",
            method->server_streaming() ? "application/x-ndjson" : "application/json");
-  BridgedCall call(channel_, name, *request, page.socket());
+  BridgedCall call(channel_, name, *maker, *request, page.socket());
   const std::unique_ptr<Message> response = NewMessage(method->output_type());
   bool has_begun = false;
   absl::Status sent;
   absl::Status access;
   while (call.Read(*response)) {
-    if (method->server_streaming()) access.Update(check_access());
+    if (method->server_streaming()) access.Update(find_maker().status());
     if (!access.ok()) {
       call.Cancel();
       continue;

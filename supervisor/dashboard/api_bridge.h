@@ -20,9 +20,10 @@ class ApiBridge {
   explicit ApiBridge(const std::string& address);
 
   // `method` is such as "perch.v1.SessionService/GetSession". A stream is answered with a line for
-  // each response, and then one with its `error` if it has any. It ends once `check_access` fails.
+  // each response, and then one with its `error` if it has any. `find_maker` gives the hash of the
+  // API token to call as, if any, and a stream ends once it fails.
   void Call(absl::string_view method, const std::string& json, HttpHead response, HttpStream& page,
-            absl::FunctionRef<absl::Status()> check_access) const;
+            absl::FunctionRef<absl::StatusOr<std::string>()> find_maker) const;
 
  private:
   std::shared_ptr<grpc::Channel> channel_;

@@ -60,28 +60,28 @@ bool IsAddress(const std::string& host) {
 
 class Dashboard::Site : public std::enable_shared_from_this<Site> {
  public:
-  Site(HttpConfig config, Database& database, Sources sources)
-      : config_(std::move(config)), sources_(std::move(sources)), access_(database) {}
+  Site(HttpConfig config, Database& database, const Tokens& tokens, Sources sources)
+      : config_(std::move(config)), sources_(std::move(sources)), access_(database, tokens) {}
 
   DashboardAccess& access() { return access_; }
 
   v1::HttpStatus Listen() {
     const std::lock_guard lock(mutex_);
     if (!status_.url().empty()) return status_;
-    if (config_.host.empty()) {
+    if (config_.listen.host.empty()) {
       status_.set_error("http.listen is \"off\"");
       return status_;
     }
-    absl::StatusOr<Listener> listener = Listener::Open(config_.host, config_.port);
+    absl::StatusOr<Listener> listener = Listener::Open(config_.listen.host, config_.listen.port);
     // Several homes on one machine need no setting.
     if (!listener.ok() && config_.may_take_other_port) {
       LogWarning("http port in use, taking another");
-      listener = Listener::Open(config_.host, 0);
+      listener = Listener::Open(config_.listen.host, 0);
     }
     status_.set_error(ToValidUtf8(listener.status().message()));
     if (!listener.ok()) return status_;
-    const bool is_any = config_.host == "0.0.0.0" || config_.host == "::";
-    const Url url{.host = is_any ? "127.0.0.1" : config_.host, .port = listener->port};
+    const bool is_any = config_.listen.host == "0.0.0.0" || config_.listen.host == "::";
+    const Url url{.host = is_any ? "127.0.0.1" : config_.listen.host, .port = listener->port};
     status_.set_url(absl::StrCat("http://", url.Authority(), "/"));
     ServeForEver(*std::move(listener),
                  [self = shared_from_this()](HttpStream& client, const HttpHead& head) {
@@ -148,12 +148,12 @@ class Dashboard::Site : public std::enable_shared_from_this<Site> {
     if (head.method != "POST" || !absl::ConsumePrefix(&path, "/api/"))
       return absl::NotFoundError("there is no such route");
     const absl::string_view token = absl::StripPrefix(head.Get("authorization"), "Bearer ");
-    const auto check_access = [&] { return WithDaemon([&] { return access_.Check(token); }); };
-    if (path != "login") PERCH_RETURN_IF_ERROR(check_access());
+    const auto find_maker = [&] { return WithDaemon([&] { return access_.MakerOf(token); }); };
+    if (path != "login") PERCH_RETURN_IF_ERROR(find_maker().status());
     PERCH_ASSIGN_OR_RETURN(std::string body, client.ReadBody(kMaxRequestBytes));
     if (path == "login") return LogIn(client, JsonDocument(std::move(body)).root()["code"].Text());
     std::call_once(connected_, [this] { bridge_.emplace(sources_.api_address); });
-    bridge_->Call(path, body, GuardedHead(), client, check_access);
+    bridge_->Call(path, body, GuardedHead(), client, find_maker);
     return absl::OkStatus();
   }
 
@@ -198,24 +198,27 @@ class Dashboard::Site : public std::enable_shared_from_this<Site> {
   v1::HttpStatus status_;
 };
 
-Dashboard::Dashboard(HttpConfig config, Database& database, Sources sources)
-    : site_(std::make_shared<Site>(std::move(config), database, std::move(sources))) {}
+Dashboard::Dashboard(HttpConfig config, Database& database, const Tokens& tokens, Sources sources)
+    : site_(std::make_shared<Site>(std::move(config), database, tokens, std::move(sources))) {}
 
 Dashboard::~Dashboard() { site_->Close(); }
 
 v1::HttpStatus Dashboard::Listen() { return site_->Listen(); }
 
 absl::StatusOr<v1::CreateDashboardLinkResponse> Dashboard::NewLink(
-    const v1::CreateDashboardLinkRequest& request, const std::string& tenant) {
-  if (request.sign_out_others()) PERCH_RETURN_IF_ERROR(site_->access().RevokeAll());
+    const v1::CreateDashboardLinkRequest& request, const Caller& caller) {
+  if (request.sign_out_others()) {
+    PERCH_RETURN_IF_ERROR(site_->access().Revoke(
+        caller.is_operator() ? std::nullopt : std::optional(caller.token_sha256())));
+  }
   const v1::HttpStatus status = Listen();
   if (status.url().empty())
     return absl::FailedPreconditionError("there is no dashboard: " + status.error());
   v1::CreateDashboardLinkResponse link;
   *link.mutable_expire_time() = ToProto(absl::Now() + DashboardAccess::kCodeLife);
-  PERCH_ASSIGN_OR_RETURN(const std::string code, site_->access().NewCode());
+  PERCH_ASSIGN_OR_RETURN(const std::string code, site_->access().NewCode(caller.token_sha256()));
   // After the "#", which a browser sends to nobody.
-  link.set_url(absl::StrCat(status.url(), "#/?tenant=", tenant, "&code=", code));
+  link.set_url(absl::StrCat(status.url(), "#/?tenant=", caller.tenant, "&code=", code));
   return link;
 }
 

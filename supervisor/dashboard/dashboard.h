@@ -7,6 +7,7 @@
 
 #include "perch/v1/daemon_service.pb.h"
 #include "policy/config.h"
+#include "supervisor/access/caller.h"
 #include "supervisor/dashboard/access.h"
 
 namespace perch {
@@ -22,17 +23,17 @@ class Dashboard {
     std::function<absl::Status()> health;
   };
 
-  // `database` must outlive this.
-  Dashboard(HttpConfig config, Database& database, Sources sources);
+  // `database` and `tokens` must outlive this.
+  Dashboard(HttpConfig config, Database& database, const Tokens& tokens, Sources sources);
   // Waits for the requests that are being answered, and answers no more. Stop the API first.
   ~Dashboard();
 
   // Listens if it does not yet. Nothing else depends on that, so the reason why not is only
   // reported.
   v1::HttpStatus Listen();
-  // The page's address, with a code that signs one browser in.
+  // The page's address, with a code that signs one browser in as `caller`.
   absl::StatusOr<v1::CreateDashboardLinkResponse> NewLink(
-      const v1::CreateDashboardLinkRequest& request, const std::string& tenant);
+      const v1::CreateDashboardLinkRequest& request, const Caller& caller);
 
  private:
   class Site;

@@ -14,7 +14,7 @@ absl::StatusOr<v1::CanaryReport> ReadCanary(const Services& services, const std:
   const absl::Time now = absl::Now();
   PERCH_ASSIGN_OR_RETURN(const CanaryStore::Record record, store.Find(tenant, request.id()));
   const v1::Canary& canary = record.canary();
-  UnitReader reader(canary, services.config.prices, now, [&](const CanaryStore::Run& run) {
+  UnitReader reader(canary, services.config().prices, now, [&](const CanaryStore::Run& run) {
     const auto chat = services.journal.FindChat(tenant, run.chat());
     return !chat.ok() || (chat->has_value() && (*chat)->chat().id() == run.chat_id());
   });

@@ -57,9 +57,9 @@ absl::StatusOr<ChatStyles::Record> ChatStyles::Load(const std::string& tenant,
 
 v1::ChatStyle ChatStyles::Shown(v1::ChatStyle style) const {
   const v1::SessionStyle next =
-      ResolveStyle({.chat = style.stored_level()}, services_.config.style);
+      ResolveStyle({.chat = style.stored_level()}, services_.config().style);
   const bool is_available =
-      services_.style_texts.Compose(next.level(), {}, v1::PROFILE_UNSPECIFIED).ok();
+      services_.style_texts().Compose(next.level(), {}, v1::PROFILE_UNSPECIFIED).ok();
   style.set_level(is_available ? next.level() : v1::STYLE_LEVEL_OFF);
   style.set_reason(is_available ? next.reason() : v1::STYLE_REASON_UNAVAILABLE);
   return style;
@@ -130,7 +130,7 @@ absl::StatusOr<v1::ChatStyle> ChatStyles::Change(const std::string& tenant,
     }
     if (level != v1::STYLE_LEVEL_UNSPECIFIED) {
       PERCH_RETURN_IF_ERROR(
-          services_.style_texts.Compose(level, {}, v1::PROFILE_UNSPECIFIED).status());
+          services_.style_texts().Compose(level, {}, v1::PROFILE_UNSPECIFIED).status());
     }
     Store(level, "", style);
   }

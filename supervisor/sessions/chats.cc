@@ -61,9 +61,14 @@ absl::StatusOr<std::optional<Chats::Joined>> Chats::Join(
                          services_.journal.FindChat(record.session().tenant(), spec.chat()));
   if (!chat) chat = Journal::NewChat(record.session().tenant(), spec.chat());
   const bool is_new = chat->chat().agent().empty();
-  if (record.sets_style() == v1::STYLE_LEVEL_UNSPECIFIED) {
+  const bool may_launch = record.user_fault().empty();
+  if (record.sets_style() == v1::STYLE_LEVEL_UNSPECIFIED && may_launch) {
     if (is_new) Bind(record, *chat);
     PERCH_RETURN_IF_ERROR(CheckFits(spec, *chat));
+  }
+  if (may_launch && chat->has_worktree() && chat->worktree().owner().uid() != record.user().uid()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        Named(spec.chat()), " has a worktree from before its tenant's user changed: close it"));
   }
   PERCH_RETURN_IF_ERROR(DecideBypass(parent, {chat->purposes().begin(), chat->purposes().end()},
                                      *record.mutable_session()));
@@ -149,7 +154,7 @@ void Chats::CleanUpInBackground(const ChatRecord& chat) {
 }
 
 void Chats::CloseIdleChats() {
-  const absl::Duration timeout = services_.config.chat_idle_timeout;
+  const absl::Duration timeout = services_.config().chat_idle_timeout;
   if (timeout == absl::ZeroDuration()) return;
   // A chat that falls idle from now on cannot expire sooner than this.
   absl::Duration wait = timeout;

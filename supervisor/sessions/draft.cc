@@ -6,7 +6,7 @@
 #include "artifacts/projection/credentials.h"
 #include "base/text.h"
 #include "policy/path_choice.h"
-#include "policy/tenant.h"
+#include "supervisor/access/start_policy.h"
 #include "supervisor/canary/canaries.h"
 #include "supervisor/sessions/request.h"
 #include "supervisor/sessions/session_style.h"
@@ -47,18 +47,25 @@ absl::Status AddWorkspace(const Services& services, store::v1::SessionRecord& re
 }
 
 absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
-                                                      const std::string& tenant,
+                                                      const Caller& caller,
                                                       const v1::StartSessionRequest& request,
                                                       std::optional<Purposes>& parent_purposes) {
-  const Config& config = services.config;
+  const Config& config = services.config();
+  const std::string& tenant = caller.tenant;
   store::v1::SessionRecord record;
   v1::Session& session = *record.mutable_session();
   v1::SessionSpec& spec = *session.mutable_spec();
   spec = request.spec();
   PERCH_RETURN_IF_ERROR(ApplyTrial(CanaryStore(*services.database), tenant, spec));
   PERCH_ASSIGN_OR_RETURN(spec, WithDefaults(std::move(spec), config));
+  if (caller.token)
+    PERCH_RETURN_IF_ERROR(CheckMayStart(config, tenant, spec, request.environment()));
   PERCH_RETURN_IF_ERROR(DraftStyle(services, record));
   PERCH_RETURN_IF_ERROR(AddWorkspace(services, record));
+  if (caller.token && record.has_worktree()) {
+    PERCH_RETURN_IF_ERROR(WithContext(
+        "the repository", CheckMayWorkIn(config, tenant, record.worktree().repository())));
+  }
   if (!spec.parent_id().empty()) {
     const auto parent = services.journal.Find(tenant, spec.parent_id());
     if (!parent.ok()) return WithContext("the parent", parent.status());
@@ -67,6 +74,7 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
   }
 
   session.set_tenant(tenant);
+  session.set_caller(caller.name());
   session.set_key(request.key());
   session.set_state(v1::SESSION_STATE_QUEUED);
   session.set_title(TitleOf(spec));
@@ -91,13 +99,13 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
 
 }  // namespace
 
-absl::StatusOr<Submission> DraftSubmission(const Services& services,
+absl::StatusOr<Submission> DraftSubmission(const Services& services, const Caller& caller,
                                            const v1::StartSessionRequest& request) {
-  PERCH_ASSIGN_OR_RETURN(const std::string tenant, ResolveTenant(request.tenant()));
   PERCH_RETURN_IF_ERROR(ValidateRequest(request));
   std::optional<Purposes> parent_purposes;
-  auto draft = DraftSession(services, tenant, request, parent_purposes);
-  Submission submission{tenant, HashSpec(request.spec()), std::move(draft), services.Warnings(),
+  auto draft = DraftSession(services, caller, request, parent_purposes);
+  Submission submission{caller.tenant, HashSpec(request.spec()), std::move(draft),
+                        caller.is_operator() ? services.Warnings() : std::vector<std::string>(),
                         std::move(parent_purposes)};
   if (submission.draft.ok() && submission.draft->has_worktree() &&
       request.spec().workspace().revision().empty() &&

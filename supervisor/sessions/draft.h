@@ -22,8 +22,9 @@ struct Submission {
   std::optional<Purposes> parent_purposes;
 };
 
-// Checks the request, its workspace and its parent. It blocks, and runs git for a worktree.
-absl::StatusOr<Submission> DraftSubmission(const Services& services,
+// Checks the request, the caller's right to it, its workspace and its parent. It blocks, and runs
+// git for a worktree.
+absl::StatusOr<Submission> DraftSubmission(const Services& services, const Caller& caller,
                                            const v1::StartSessionRequest& request);
 
 }  // namespace perch

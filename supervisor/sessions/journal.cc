@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/format_version.h"
 #include "base/ids.h"
 #include "base/proto_time.h"
 #include "base/stored_message.h"
@@ -20,7 +21,6 @@ namespace {
 using store::v1::ChatRecord;
 using store::v1::SessionRecord;
 
-constexpr char kFormatVersion[] = "1";
 constexpr char kFormatKey[] = "format";
 constexpr char kQueueKey[] = "queue";
 constexpr char kSessionPrefix[] = "session/";
@@ -59,17 +59,38 @@ absl::StatusOr<std::vector<ChatRecord>> ChatsUnder(const Database& database, con
 
 }  // namespace
 
+absl::Status Journal::CheckHome(const Home& home) {
+  // Starting afresh instead would let every key in the backup launch again.
+  const std::string draft = JoinPath(home.directory, kRestoreDraftName);
+  if (PathExists(draft) || PathExists(JoinPath(home.directory, kRestoreReadyName))) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "a restore into ", home.directory, " has not finished: run `perch restore` again",
+        PathExists(draft) ? ", or do without the backup and remove " + draft : ""));
+  }
+  return CheckVersionFile("the journal in " + home.journal(), home.journal(), kJournalVersion)
+      .status();
+}
+
+absl::StatusOr<std::unique_ptr<Database>> Journal::OpenDatabase(const Home& home) {
+  PERCH_RETURN_IF_ERROR(CheckHome(home));
+  PERCH_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(home.journal()));
+  PERCH_RETURN_IF_ERROR(Journal(*database).CheckFormat());
+  // A daemon starts on a full disk too, and the database has the version as well.
+  const std::string file = JoinPath(home.journal(), "format");
+  const std::string version = absl::StrCat(kJournalVersion, "\n");
+  if (ReadFile(file, 1024).value_or("") != version) PublishFile(file, version).IgnoreError();
+  return database;
+}
+
 absl::Status Journal::CheckFormat() const {
   const absl::StatusOr<std::string> version = database_.Get(kFormatKey);
   if (absl::IsNotFound(version.status())) {
     Batch batch;
-    batch.Put(kFormatKey, kFormatVersion);
+    batch.Put(kFormatKey, absl::StrCat(kJournalVersion));
     return database_.Write(batch, Durability::kSynced);
   }
-  if (!version.ok() || *version == kFormatVersion) return version.status();
-  return absl::FailedPreconditionError(absl::StrCat(
-      "the journal has format ", OneLine(*version, 20), " and this perch reads format ",
-      kFormatVersion, ": use the later release that wrote it"));
+  PERCH_RETURN_IF_ERROR(version.status());
+  return CheckVersion("the journal", *version, kJournalVersion);
 }
 
 void Journal::BindKey(const v1::Session& session, const std::string& spec_sha256, Batch& batch) {
@@ -153,6 +174,17 @@ absl::StatusOr<std::vector<SessionRecord>> Journal::LoadUnfinished() const {
     if (!IsTerminal(record->session().state())) records.push_back(*std::move(record));
   }
   return records;
+}
+
+absl::StatusOr<std::vector<std::string>> Journal::FindLaunchable() const {
+  std::vector<std::string> ids;
+  PERCH_RETURN_IF_ERROR(
+      ScanMessages<SessionRecord>(database_, kSessionPrefix, "", [&](const SessionRecord& record) {
+        const v1::Session& session = record.session();
+        if (!IsTerminal(session.state()) || MayResubmit(session)) ids.push_back(session.id());
+        return true;
+      }));
+  return ids;
 }
 
 absl::StatusOr<v1::ListSessionsResponse> Journal::List(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,8 +9,17 @@
 #include "base/database.h"
 #include "base/status.h"
 #include "perch/store/v1/records.pb.h"
+#include "policy/home.h"
 
 namespace perch {
+
+// Raised when an earlier release would misread the journal or the artifacts' files.
+inline constexpr uint32_t kJournalVersion = 1;
+
+// In a home: where a restore builds the store, and what that is called while it is moved into
+// place.
+inline constexpr char kRestoreDraftName[] = "restore.new";
+inline constexpr char kRestoreReadyName[] = "restore.ready";
 
 // The durable record of sessions, keys, chats, spending and the queue. Safe to call from any
 // thread. Changes go into a batch, which the caller writes together with whatever else must be
@@ -19,6 +29,11 @@ class Journal {
   // `database` must outlive this.
   explicit Journal(Database& database) : database_(database) {}
 
+  // Refuses a home whose journal is of a later release, or whose restore was cut short. It changes
+  // no byte, as opening the database would.
+  static absl::Status CheckHome(const Home& home);
+  // CheckHome, then opens or creates the database, then CheckFormat.
+  static absl::StatusOr<std::unique_ptr<Database>> OpenDatabase(const Home& home);
   // Stamps a new database with the format's version, and refuses one from a later release.
   absl::Status CheckFormat() const;
 
@@ -34,6 +49,9 @@ class Journal {
                                                 const std::string& prefix) const;
   // Of every tenant.
   absl::StatusOr<std::vector<store::v1::SessionRecord>> LoadUnfinished() const;
+  // The ids of the sessions of every tenant that are unfinished, or that their keys could launch.
+  // It reads every session.
+  absl::StatusOr<std::vector<std::string>> FindLaunchable() const;
   // The work for one page is bounded, however many sessions are stored.
   absl::StatusOr<v1::ListSessionsResponse> List(const std::string& tenant,
                                                 const v1::ListSessionsRequest& request) const;

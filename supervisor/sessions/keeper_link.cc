@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/format_version.h"
 #include "base/process.h"
 #include "base/unix_socket.h"
 #include "policy/environment.h"
@@ -44,7 +45,8 @@ KeeperLink::KeeperLink(EventLoop& loop, UniqueFd socket, Handlers handlers)
   Await();
 }
 
-void KeeperLink::Send(const keeper::v1::Request& request) {
+void KeeperLink::Send(keeper::v1::Request request) {
+  request.set_protocol_version(kKeeperProtocolVersion);
   channel_.Send(request);
   if (channel_.has_unsent()) Await();
 }
@@ -56,8 +58,12 @@ void KeeperLink::Await() {
 
 void KeeperLink::OnReady() {
   channel_.Flush();
-  for (keeper::v1::Report report; channel_.Receive(report);) handlers_.on_report(report);
-  if (!channel_.closed()) return Await();
+  for (keeper::v1::Report report; refusal_.ok() && channel_.Receive(report);) {
+    refusal_ =
+        CheckVersion("its keeper's protocol", report.protocol_version(), kKeeperProtocolVersion);
+    if (refusal_.ok()) handlers_.on_report(report);
+  }
+  if (refusal_.ok() && !channel_.closed()) return Await();
   if (spawned_here()) loop_.Reap(child_);
   std::exchange(handlers_.on_closed, nullptr)();
 }

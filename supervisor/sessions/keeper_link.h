@@ -15,7 +15,7 @@ class KeeperLink {
  public:
   struct Handlers {
     std::function<void(const keeper::v1::Report&)> on_report;
-    // The keeper is gone, or never accepted. The handler may destroy the link.
+    // The keeper is gone, never accepted, or is refused. The handler may destroy the link.
     std::function<void()> on_closed;
   };
 
@@ -28,7 +28,9 @@ class KeeperLink {
   static absl::StatusOr<std::unique_ptr<KeeperLink>> Attach(EventLoop& loop, int directory,
                                                             Handlers handlers);
 
-  void Send(const keeper::v1::Request& request);
+  void Send(keeper::v1::Request request);
+  // Set if the keeper is of a later release. Nothing that it reported has been passed on.
+  const absl::Status& refusal() const { return refusal_; }
   // The keeper is this daemon's child, and so had nothing from an earlier daemon.
   bool spawned_here() const { return child_ != 0; }
 
@@ -42,6 +44,7 @@ class KeeperLink {
   Channel channel_;
   Handlers handlers_;
   pid_t child_ = 0;
+  absl::Status refusal_;
   Pending ready_;
 };
 

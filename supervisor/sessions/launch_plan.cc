@@ -7,11 +7,13 @@
 #include "executors/agents/invocation.h"
 #include "policy/environment.h"
 #include "policy/knowledge_choice.h"
+#include "supervisor/access/start_policy.h"
 #include "supervisor/sessions/node_output.h"
 #include "supervisor/sessions/request.h"
 #include "supervisor/sessions/session_knowledge.h"
 #include "supervisor/sessions/session_path.h"
 #include "supervisor/sessions/session_style.h"
+#include "supervisor/sessions/session_user.h"
 #include "supervisor/workspace/checkout.h"
 
 namespace perch {
@@ -51,15 +53,18 @@ class Planner {
         session_(*record.mutable_session()),
         gateway_(gateway),
         agent_(FindAgent(session_.spec().agent().name())),
-        scratch_(services.DirectoryOf(session_.id()).path()) {}
+        user_(UserIn(record.user())),
+        scratch_(ScratchOf(services.home, record)) {}
 
   absl::StatusOr<LaunchPlan> Plan(const v1::Environment& variables) {
+    PERCH_RETURN_IF_ERROR(CheckUser(services_.config(), services_.home, record_));
     PERCH_RETURN_IF_ERROR(SetupError(LoadChat()));
     if (record_.sets_style() != v1::STYLE_LEVEL_UNSPECIFIED) {
       PERCH_RETURN_IF_ERROR(SetupError(PlanStyle(services_, record_).status()));
       return LaunchPlan{.refusal = Outcome{v1::EXIT_REASON_STYLE_SET, AnswerStyleMessage(record_)},
                         .session = session_};
     }
+    PERCH_RETURN_IF_ERROR(SetupError(ReadyScratch()));
     PERCH_RETURN_IF_ERROR(SetupError(ReadyWorkspace()));
     if (agent_) {
       const absl::StatusOr<std::string> text = PlanStyle(services_, record_);
@@ -69,8 +74,9 @@ class Planner {
     BuildEnvironment(variables);
     if (variables.has_umask()) umask_ = variables.umask();
     PERCH_ASSIGN_OR_RETURN(const std::string program, FindExecutor());
-    path_ = PlanPath(services_, {agent_, program, directory_, environment_, source_tokens_},
-                     gateway_, record_);
+    PERCH_ASSIGN_OR_RETURN(
+        path_, PlanPath(services_, {agent_, program, directory_, environment_, source_tokens_},
+                        gateway_, record_));
     LaunchPlan plan{.refusal = path_.refusal};
     if (path_.gateway_step) {
       *plan.request.mutable_prepare()->mutable_gateway() = *path_.gateway_step;
@@ -92,7 +98,15 @@ class Planner {
     return DecideBypass(std::nullopt, {chat_.purposes().begin(), chat_.purposes().end()}, session_);
   }
 
+  absl::Status ReadyScratch() const {
+    if (!user_) return absl::OkStatus();
+    PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActingAs::Begin(user_));
+    PERCH_RETURN_IF_ERROR(MakeDirectoriesDurably(JoinPath(scratch_, "tmp")));
+    return CopyNodePreload(scratch_);
+  }
+
   absl::Status ReadyWorkspace() {
+    PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActingAs::Begin(user_));
     std::string path = session_.spec().workspace().directory();
     if (record_.has_worktree()) {
       const Worktrees& worktrees = services_.worktrees;
@@ -106,18 +120,28 @@ class Planner {
       session_.mutable_worktree()->set_directory(ToValidUtf8(worktrees.RootOf(record_.worktree())));
     }
     PERCH_ASSIGN_OR_RETURN(directory_, ResolveDirectory(path));
-    return absl::OkStatus();
+    if (session_.caller().empty()) return absl::OkStatus();
+    // A link may have changed since the request, or be part of the worktree's commit.
+    if (!record_.has_worktree())
+      return CheckMayWorkIn(services_.config(), session_.tenant(), directory_);
+    PERCH_ASSIGN_OR_RETURN(const std::string root, RealPath(session_.worktree().directory()));
+    if (PathWithin(root, directory_)) return absl::OkStatus();
+    return absl::PermissionDeniedError("the directory is a link that leads out of the worktree");
   }
 
   void BuildEnvironment(const v1::Environment& variables) {
-    Environment base = BasicVariables(services_.environment, services_.config.pass_variables);
+    Environment base = BasicVariables(services_.environment, services_.config().pass_variables);
     const std::string provider = agent_ ? ProviderOf(*agent_, session_.spec().agent().model()) : "";
     if (agent_) base.merge(CredentialsOf(provider, services_.environment));
     environment_ = ApplyVariables(variables, std::move(base));
-    source_tokens_ = TakeSourceTokens(services_.config.knowledge, environment_);
+    source_tokens_ = TakeSourceTokens(services_.config().knowledge, environment_);
     environment_ =
         agent_ ? ForAgent(provider, std::move(environment_)) : ForCommand(std::move(environment_));
     UndoEnclosingGateway(environment_);
+    if (user_) {
+      environment_ = EnvironmentOf(*user_, std::move(environment_));
+      environment_["TMPDIR"] = JoinPath(scratch_, "tmp");
+    }
     environment_["PWD"] = directory_;
     // So that a perch command inside the session finds it.
     environment_["PERCH_TENANT"] = session_.tenant();
@@ -128,14 +152,16 @@ class Planner {
   }
 
   absl::StatusOr<std::string> FindExecutor() {
+    PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActingAs::Begin(user_));
     const std::string& name =
-        agent_ ? services_.config.agents.at(*agent_).binary : session_.spec().command().argv(0);
+        agent_ ? services_.config().agents.at(*agent_).binary : session_.spec().command().argv(0);
     absl::StatusOr<std::string> path = FindProgram(name, ValueOf(environment_, "PATH"), directory_);
     if (!agent_) return path;
     if (!path.ok()) {
       return absl::NotFoundError(
-          absl::StrCat(path.status().message(), ": install it, or set binary under [agents.",
-                       NameOf(*agent_), "] in ", services_.home.config_file));
+          absl::StrCat(path.status().message(), user_ ? " for the user " + user_->name : "",
+                       ": install it, or set binary under [agents.", NameOf(*agent_), "] in ",
+                       services_.home.config_file));
     }
     session_.set_agent_version(
         OneLine(services_.installations.Prepare(*agent_, *path, environment_), 100));
@@ -153,7 +179,8 @@ class Planner {
       const auto& argv = session_.spec().command().argv();
       *launch.mutable_executor() = CommandStep(program, {argv.begin(), argv.end()});
     }
-    *launch.mutable_limits() = KeeperLimits(record_.limits(), services_.config.limits);
+    *launch.mutable_limits() = KeeperLimits(record_.limits(), services_.config().limits);
+    if (user_) *launch.mutable_user() = record_.user();
     if (!services_.cgroup_parent.empty()) {
       launch.set_cgroup(JoinPath(services_.cgroup_parent, "perch-" + session_.id()));
     }
@@ -195,7 +222,7 @@ class Planner {
     InvocationContext context{.directory = directory_,
                               .scratch_directory = files,
                               .conversation_id = chat_.conversation_id(),
-                              .provider_urls = services_.config.provider_urls,
+                              .provider_urls = services_.config().provider_urls,
                               .environment = environment_};
     if (!style_text_.empty()) {
       absl::StrAppend(task.mutable_system_text(), task.system_text().empty() ? "" : "\n\n",
@@ -213,9 +240,10 @@ class Planner {
           .excludes_other_servers = !session_.purposes().empty()};
     }
     PERCH_ASSIGN_OR_RETURN(Invocation invocation, BuildInvocation(*agent_, task, context));
+    PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActingAs::Begin(user_));
     PERCH_RETURN_IF_ERROR(MakeDirectory(files));
     for (const auto& [name, content] : invocation.files) {
-      PERCH_RETURN_IF_ERROR(WriteFile(JoinPath(files, name), content));
+      PERCH_RETURN_IF_ERROR(WriteUntrusted(JoinPath(files, name), content));
     }
     return invocation;
   }
@@ -234,7 +262,7 @@ class Planner {
 
   keeper::v1::Step CommandStep(const std::string& path, std::vector<std::string> argv) const {
     Program program{std::move(argv), environment_, directory_};
-    AddNodePreload(services_.home, program.environment);
+    AddNodePreload(user_ ? scratch_ : services_.home.directory, program.environment);
     return StepOf(path, std::move(program));
   }
 
@@ -255,6 +283,7 @@ class Planner {
   v1::Session& session_;
   const std::optional<keeper::v1::Gateway>& gateway_;
   const std::optional<Agent> agent_;
+  const std::optional<UnixUser> user_;
   const std::string scratch_;
   ChatRecord chat_;
   std::string directory_;

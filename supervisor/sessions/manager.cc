@@ -35,11 +35,11 @@ absl::Status CheckSameMeaning(const v1::Session& session, const v1::SessionSpec&
       ", whose request differs in: ", absl::StrJoin(fields, ", "), "; other work needs a new key"));
 }
 
-std::string WaitDetail(const Ticket& ticket) {
-  if (ticket.waits_on.empty()) return "";
+std::string WaitDetail(const Ticket& ticket, const v1::Session& holder) {
   const bool checkout = ticket.waits_for == v1::QUEUE_REASON_CHECKOUT_BUSY;
-  return absl::StrCat("held by session ", ticket.waits_on,
-                      checkout ? "; a worktree or a shared workspace would not wait" : "");
+  return absl::StrCat(
+      holder.tenant() == ticket.tenant ? "held by session " + holder.id() : "in use",
+      checkout ? "; a worktree or a shared workspace would not wait" : "");
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ std::string WaitDetail(const Ticket& ticket) {
 SessionManager::SessionManager(Services& services)
     : services_(services),
       ledger_(services.journal),
-      scheduler_(services.config,
+      scheduler_(services.config(),
                  [this](const std::string& tenant, const std::string& day) {
                    return ledger_.Charged(tenant, day).value_or(kUnknownSpend);
                  }),
@@ -81,7 +81,8 @@ absl::StatusOr<v1::StartSessionResponse> SessionManager::Start(
     PERCH_ASSIGN_OR_RETURN(*response.mutable_session(),
                            Get(submission.tenant, bound->session_id()));
     if (bound->spec_sha256() != submission.spec_sha256) {
-      PERCH_RETURN_IF_ERROR(CheckSameMeaning(response.session(), request.spec(), services_.config));
+      PERCH_RETURN_IF_ERROR(
+          CheckSameMeaning(response.session(), request.spec(), services_.config()));
     }
     if (!MayResubmit(response.session())) return response;
   }
@@ -96,8 +97,8 @@ absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest&
                                                   Submission submission,
                                                   const v1::Session* earlier) {
   PERCH_ASSIGN_OR_RETURN(SessionRecord record, std::move(submission.draft));
-  PERCH_RETURN_IF_ERROR(CheckAccepting());
   v1::Session& session = *record.mutable_session();
+  PERCH_RETURN_IF_ERROR(CheckAccepting(session));
   // A session's output is stored whatever its size, so the quota applies here.
   PERCH_RETURN_IF_ERROR(services_.CheckQuota(session.tenant(), 1));
   Batch batch;
@@ -161,14 +162,23 @@ absl::Status SessionManager::Place(SessionRecord& record, const std::optional<Pu
   return absl::OkStatus();
 }
 
-absl::Status SessionManager::CheckAccepting() const {
+absl::Status SessionManager::CheckAccepting(const v1::Session& session) const {
   if (queue_.mode() == v1::QUEUE_MODE_DRAINING) {
     return absl::FailedPreconditionError(
         "the queue is draining, and takes no new session until `perch queue resume`");
   }
-  if (scheduler_.queued() >= services_.config.queue.max_queued) {
+  if (scheduler_.queued() >= services_.config().queue.max_queued) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the queue is full, with ", scheduler_.queued(), " sessions"));
+  }
+  const uint32_t limit = services_.config().Tenant(session.tenant()).max_unfinished;
+  if (!session.caller().empty() && runners_.size() >= limit) {
+    const v1::QueueStatus own = QueueStatus(session.tenant());
+    if (own.queued() + own.running() >= limit) {
+      return absl::ResourceExhaustedError(absl::StrCat("the tenant has ", limit,
+                                                       " unfinished sessions, which is tenants.",
+                                                       session.tenant(), ".max_unfinished"));
+    }
   }
   return services_.CheckStore();
 }
@@ -267,14 +277,42 @@ absl::Status SessionManager::SetQueueMode(v1::QueueMode mode) {
   return absl::OkStatus();
 }
 
-v1::QueueStatus SessionManager::QueueStatus() const {
+absl::StatusOr<std::vector<std::string>> SessionManager::ReloadConfig() {
+  absl::StatusOr<std::vector<std::string>> needs_restart = services_.ReloadConfig();
+  if (!needs_restart.ok()) {
+    // The cause quotes the file, and `perch status` has it.
+    LogWarning("config refused, keeping the old one");
+    return needs_restart;
+  }
+  SetLogFormat(services_.config().logs_json);
+  LogInfo("config reloaded", {{"needs_restart", absl::StrJoin(*needs_restart, ",")}});
+  scheduler_.SetConfig(services_.config());
+  Dispatch();
+  chats_.CloseIdleChats();
+  collector_.Start();
+  return needs_restart;
+}
+
+v1::QueueStatus SessionManager::QueueStatus(const std::string& tenant) const {
   v1::QueueStatus status;
   status.set_mode(queue_.mode());
-  status.set_queued(runners_.size() - scheduler_.running());
-  status.set_running(scheduler_.running());
-  status.set_max_running(services_.config.queue.max_running);
+  status.set_max_running(services_.config().queue.max_running);
   for (const v1::Backoff& backoff : queue_.backoffs()) {
+    if (!tenant.empty() && backoff.tenant() != tenant) continue;
     if (FromProto(backoff.until()) > absl::Now()) *status.add_backoffs() = backoff;
+  }
+  if (tenant.empty()) {
+    status.set_queued(runners_.size() - scheduler_.running());
+    status.set_running(scheduler_.running());
+    return status;
+  }
+  for (const auto& [id, runner] : runners_) {
+    if (runner->session().tenant() != tenant) continue;
+    if (runner->session().state() == v1::SESSION_STATE_QUEUED) {
+      status.set_queued(status.queued() + 1);
+    } else {
+      status.set_running(status.running() + 1);
+    }
   }
   return status;
 }
@@ -282,7 +320,7 @@ v1::QueueStatus SessionManager::QueueStatus() const {
 absl::StatusOr<v1::BudgetStatus> SessionManager::BudgetStatus(const std::string& tenant) {
   v1::BudgetStatus status;
   status.set_day(BudgetDay(absl::Now()));
-  if (const auto limit = services_.config.budget.DailyUsd(tenant)) status.set_limit_usd(*limit);
+  if (const auto limit = services_.config().budget.DailyUsd(tenant)) status.set_limit_usd(*limit);
   PERCH_ASSIGN_OR_RETURN(const int64_t charged, ledger_.Charged(tenant, status.day()));
   status.set_charged_usd(ToUsd(charged));
   status.set_reserved_usd(ToUsd(scheduler_.Reserved(tenant, status.day())));
@@ -299,7 +337,10 @@ void SessionManager::Dispatch() {
     plan.revisit = std::min(plan.revisit, now + kStoreRetryInterval);
   }
   for (const Ticket& ticket : plan.held) {
-    runners_.at(ticket.id)->Hold(ticket.waits_for, WaitDetail(ticket));
+    const auto holder = runners_.find(ticket.waits_on);
+    runners_.at(ticket.id)->Hold(
+        ticket.waits_for,
+        holder == runners_.end() ? "" : WaitDetail(ticket, holder->second->session()));
   }
   for (const Ticket& ticket : plan.over_budget) {
     const v1::BudgetStatus budget = BudgetStatus(ticket.tenant).value_or(v1::BudgetStatus());
@@ -334,7 +375,7 @@ absl::Status SessionManager::Commit(const Result& result) {
     Journal::SaveSpend(session.tenant(), day, charged, batch);
   }
   store::v1::QueueRecord queue = queue_;
-  if (UpdateBackoff(session, services_.config.queue, absl::Now(), queue)) {
+  if (UpdateBackoff(session, services_.config().queue, absl::Now(), queue)) {
     Journal::SaveQueue(queue, batch);
   }
   PERCH_RETURN_IF_ERROR(services_.artifacts.Commit(result.artifacts, std::move(batch)));

@@ -40,8 +40,12 @@ class SessionManager {
   // Adds to a stored session what only this daemon's memory has.
   void Refresh(v1::Session& session) const;
 
+  // Reloads the config, and acts on it at once. See Services::ReloadConfig.
+  absl::StatusOr<std::vector<std::string>> ReloadConfig();
+
   absl::Status SetQueueMode(v1::QueueMode mode);
-  v1::QueueStatus QueueStatus() const;
+  // Of one tenant, or of all if `tenant` is empty.
+  v1::QueueStatus QueueStatus(const std::string& tenant = "") const;
   absl::StatusOr<v1::BudgetStatus> BudgetStatus(const std::string& tenant);
 
   Chats& chats() { return chats_; }
@@ -63,7 +67,7 @@ class SessionManager {
   // Settles its chat, its purposes and its arm.
   absl::Status Place(store::v1::SessionRecord& record, const std::optional<Purposes>& parent,
                      const v1::Session* earlier, Batch& batch) const;
-  absl::Status CheckAccepting() const;
+  absl::Status CheckAccepting(const v1::Session& session) const;
   std::shared_ptr<SessionRunner> Adopt(store::v1::SessionRecord record,
                                        std::optional<v1::Environment> variables);
   void Dispatch();

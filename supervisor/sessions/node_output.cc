@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/unix_user.h"
 
 namespace perch {
 namespace {
@@ -19,19 +20,26 @@ try {
 } catch (notTheMainThread) {}
 )";
 
-std::string ScriptPath(const Home& home) { return JoinPath(home.directory, "node-output.cjs"); }
+std::string ScriptPath(const std::string& directory) {
+  return JoinPath(directory, "node-output.cjs");
+}
 
 }  // namespace
 
 absl::Status InstallNodePreload(const Home& home) {
-  if (ReadFile(ScriptPath(home), 1 << 16).value_or("") == kScript) return absl::OkStatus();
-  return PublishFile(ScriptPath(home), kScript);
+  const std::string path = ScriptPath(home.directory);
+  if (ReadFile(path, 1 << 16).value_or("") == kScript) return absl::OkStatus();
+  return PublishFile(path, kScript);
 }
 
-void AddNodePreload(const Home& home, Environment& environment) {
-  const std::string option =
-      absl::StrCat("--require \"",
-                   absl::StrReplaceAll(ScriptPath(home), {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"");
+absl::Status CopyNodePreload(const std::string& directory) {
+  return WriteUntrusted(ScriptPath(directory), kScript);
+}
+
+void AddNodePreload(const std::string& directory, Environment& environment) {
+  const std::string option = absl::StrCat(
+      "--require \"", absl::StrReplaceAll(ScriptPath(directory), {{"\\", "\\\\"}, {"\"", "\\\""}}),
+      "\"");
   std::string& options = environment["NODE_OPTIONS"];
   if (!absl::StrContains(options, option)) {
     absl::StrAppend(&options, options.empty() ? "" : " ", option);

@@ -10,8 +10,10 @@
 namespace perch {
 
 absl::Status InstallNodePreload(const Home& home);
+// For a session whose user cannot enter the home.
+absl::Status CopyNodePreload(const std::string& directory);
 
-// Adds the script to NODE_OPTIONS.
-void AddNodePreload(const Home& home, Environment& environment);
+// Adds the script in `directory` to NODE_OPTIONS.
+void AddNodePreload(const std::string& directory, Environment& environment);
 
 }  // namespace perch

@@ -110,7 +110,7 @@ absl::StatusOr<v1::GetActivityResponse> ReadActivity(const Services& services,
 }
 
 absl::StatusOr<v1::ListPinsResponse> ReadPins(const Services& services) {
-  Config config = services.config;
+  Config config = services.config();
   config.paths = services.CurrentPaths();
   v1::ListPinsResponse pins;
   for (const PinSlot& slot : kPinSlots) {

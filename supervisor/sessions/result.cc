@@ -11,15 +11,19 @@
 #include "executors/agents/event_stream.h"
 #include "executors/keeper/leftovers.h"
 #include "policy/style/filler.h"
+#include "routing/gateway/gateway_files.h"
 #include "supervisor/sessions/sealer.h"
 #include "supervisor/sessions/session_knowledge.h"
 #include "supervisor/sessions/session_path.h"
 #include "supervisor/sessions/session_projection.h"
 #include "supervisor/sessions/session_style.h"
 #include "supervisor/sessions/session_traffic.h"
+#include "supervisor/sessions/session_user.h"
 #include "supervisor/sessions/session_worktree.h"
 #include "supervisor/sessions/usage.h"
+#include "supervisor/telemetry/log.h"
 #include "supervisor/workspace/checkout.h"
+#include "supervisor/workspace/file_tree.h"
 
 namespace perch {
 namespace {
@@ -44,9 +48,11 @@ void SetChangedFiles(const std::vector<v1::FileChange>& changes, v1::Session& se
 }
 
 // Agents report absolute paths, with or without links resolved.
-std::vector<v1::FileChange> RelativeTo(const std::string& directory,
+std::vector<v1::FileChange> RelativeTo(const std::string& directory, const keeper::v1::User& user,
                                        std::vector<v1::FileChange> changes) {
-  const std::string real_directory = RealPath(directory).value_or(directory);
+  const absl::StatusOr<ActingAs> acting = ActAs(user);
+  const std::string real_directory =
+      acting.ok() ? RealPath(directory).value_or(directory) : directory;
   for (v1::FileChange& change : changes) {
     std::optional<absl::string_view> relative = PathWithin(real_directory, change.path());
     if (!relative) relative = PathWithin(directory, change.path());
@@ -73,6 +79,23 @@ std::string BreachedLimit(v1::ExitReason reason, const v1::Limits& limits) {
   }
 }
 
+void KillLeftoversOf(const SessionRecord& record, const keeper::v1::StartMarker& marker) {
+  if (record.has_user()) {
+    // Only that user can read the variable that marks them, and only the daemon can use the cgroup.
+    keeper::v1::StartMarker without_cgroup = marker;
+    without_cgroup.clear_cgroup();
+    const absl::StatusOr<ActingAs> acting = ActAs(record.user());
+    if (acting.ok()) KillLeftovers(record.session().id(), without_cgroup);
+  }
+  KillLeftovers(record.session().id(), marker);
+}
+
+absl::Status RemoveUsersScratch(const Home& home, const SessionRecord& record) {
+  if (!record.has_user()) return absl::OkStatus();
+  PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(record.user()));
+  return ForceRemoveTree(ScratchOf(home, record));
+}
+
 // Builds the result of a session that was launched, or may have been.
 class ResultBuilder {
  public:
@@ -86,7 +109,10 @@ class ResultBuilder {
         sealer_(services.artifacts, session_, result.artifacts) {}
 
   absl::Status Build() {
-    if (!ending_.exit) KillLeftovers(session_.id(), *ending_.lost);
+    // First, so that nothing is done about files of a later release.
+    PERCH_RETURN_IF_ERROR(GatewayFiles(directory_.path()).ReadAccount().status());
+    if (!ending_.exit && ending_.restored_as.empty())
+      KillLeftoversOf(result_.record, *ending_.lost);
     session_.set_launched(true);
     const int64_t start =
         ending_.exit ? ending_.exit->start_unix_micros() : ending_.lost->start_unix_micros();
@@ -135,9 +161,12 @@ class ResultBuilder {
 
   void Judge() {
     if (!ending_.exit) {
-      SetOutcome({v1::EXIT_REASON_KEEPER_LOST,
-                  "its keeper was killed or the machine restarted; the output so far is stored"},
-                 session_);
+      SetOutcome(
+          {v1::EXIT_REASON_KEEPER_LOST,
+           ending_.restored_as.empty()
+               ? "its keeper was killed or the machine restarted; the output so far is stored"
+               : ending_.restored_as},
+          session_);
       return;
     }
     const keeper::v1::StepExit& executor = ending_.exit->executor();
@@ -184,7 +213,8 @@ class ResultBuilder {
     const std::string directory = result_.record.has_worktree()
                                       ? services_.worktrees.RootOf(result_.record.worktree())
                                       : session_.spec().workspace().directory();
-    SetChangedFiles(RelativeTo(directory, transcript_.changed_files), session_);
+    SetChangedFiles(RelativeTo(directory, result_.record.user(), transcript_.changed_files),
+                    session_);
     for (const Transcript::FailedCommand& failed : transcript_.failed_commands) {
       v1::FailedCommand& shown = *session_.add_failed_commands();
       shown.set_command(OneLine(MaskCredentials(failed.command), 300));
@@ -219,7 +249,7 @@ class ResultBuilder {
     for (const auto& [model, tokens] : usage) {
       (*session_.mutable_usage_by_model())[ToValidUtf8(model)] = tokens;
     }
-    *session_.mutable_cost() = CostOf(usage, complete, reservation, services_.config.prices);
+    *session_.mutable_cost() = CostOf(usage, complete, reservation, services_.config().prices);
     return absl::OkStatus();
   }
 
@@ -232,7 +262,7 @@ class ResultBuilder {
       const bool is_tersest =
           style.level() == v1::STYLE_LEVEL_ULTRA || (style.level() >= v1::STYLE_LEVEL_WENYAN_LITE &&
                                                      style.level() <= v1::STYLE_LEVEL_WENYAN_ULTRA);
-      style.set_sanitized(services_.config.style.sanitize_responses && is_tersest &&
+      style.set_sanitized(services_.config().style.sanitize_responses && is_tersest &&
                           DropFiller(message) != message);
     }
     if (session_.state() != v1::SESSION_STATE_SUCCEEDED) return;
@@ -297,6 +327,10 @@ absl::Status CleanUp(const Services& services, const SessionRecord& record) {
   const absl::Status released = ReleaseWorktree(services, record);
   // A session that never launched may be submitted again, and needs a fresh directory for that.
   if (session.launched()) PERCH_RETURN_IF_ERROR(released);
+  // The user can make this fail for good, which must not keep the spool.
+  if (!RemoveUsersScratch(services.home, record).ok()) {
+    LogWarning("session's files not removed from its user's home", {{"id", session.id()}});
+  }
   // A gateway closes its own lease, unless it was killed.
   if (session.assigned_path() != v1::PATH_DIRECT) {
     PERCH_RETURN_IF_ERROR(RemoveTree(LeaseDirectory(services.home, session.id())));

@@ -17,6 +17,9 @@ struct Ending {
   std::optional<keeper::v1::StartMarker> lost;
   // Why it never launched.
   Outcome refusal;
+  // With `lost`, for a session out of a backup: what to say of it. Nothing is killed then, since
+  // its processes may still run under the home that was backed up.
+  std::string restored_as;
 };
 
 struct Result {

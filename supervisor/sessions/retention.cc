@@ -21,7 +21,7 @@ absl::Duration Interval(const StoreConfig& config) {
 }
 
 absl::Status ExpireOldArtifacts(const Services& services) {
-  const StoreConfig& config = services.config.store;
+  const StoreConfig& config = services.config().store;
   if (config.retention == absl::ZeroDuration()) return absl::OkStatus();
   const absl::Time cutoff = absl::Now() - config.retention;
   for (std::string position;;) {
@@ -40,7 +40,7 @@ absl::Status ExpireOldArtifacts(const Services& services) {
 
 void Collector::Start() {
   // Soon enough for a daemon that lives only for a few commands.
-  const absl::Duration delay = std::min(Interval(services_.config.store), absl::Seconds(30));
+  const absl::Duration delay = std::min(Interval(services_.config().store), absl::Seconds(30));
   next_ = services_.loop.After(delay, [this] { Collect(); });
 }
 
@@ -54,7 +54,7 @@ void Collector::Collect() {
 }
 
 void Collector::ForgetSessions() {
-  const StoreConfig& config = services_.config.store;
+  const StoreConfig& config = services_.config().store;
   absl::StatusOr<bool> more = false;
   if (config.retention != absl::ZeroDuration()) {
     const absl::Time cutoff = absl::Now() - config.retention - config.keys_outlive;

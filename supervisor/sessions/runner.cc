@@ -9,6 +9,7 @@
 #include "base/process_table.h"
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "base/unix_user.h"
 #include "policy/path_choice.h"
 #include "supervisor/sessions/session_path.h"
 #include "supervisor/telemetry/log.h"
@@ -208,9 +209,12 @@ absl::Status SessionRunner::SpawnKeeper(UniqueFd locked_directory) {
     PERCH_ASSIGN_OR_RETURN(const bool locked, TryLock(locked_directory.get()));
     if (!locked) return absl::UnavailableError("another process holds a new session's directory");
   }
+  std::optional<LendingCapabilities> lending;
+  if (record_.has_user()) lending.emplace();
   PERCH_ASSIGN_OR_RETURN(
       link_, KeeperLink::Spawn(services_, directory_, locked_directory.get(), LinkHandlers()));
-  keeper_.known = true;
+  // Only its report tells whether it can switch users.
+  keeper_.known = !record_.has_user();
   if (variables_) {
     keeper::v1::Request request;
     request.mutable_park()->set_environment(variables_->SerializeAsString());
@@ -227,6 +231,7 @@ KeeperLink::Handlers SessionRunner::LinkHandlers() {
 
 void SessionRunner::OnReport(const keeper::v1::Report& report) {
   keeper_.known = true;
+  keeper_.switches_users = report.switches_users();
   keeper_.launching |= report.launching();
   keeper_.preparing |= report.preparing();
   if (report.has_gateway()) {
@@ -264,6 +269,11 @@ void SessionRunner::OnReport(const keeper::v1::Report& report) {
 
 void SessionRunner::OnLinkClosed() {
   if (link_->spawned_here()) ++failed_keepers_;
+  if (const absl::Status refusal = link_->refusal(); !refusal.ok()) {
+    link_.reset();
+    keeper_ = {};
+    return RetryLater(refusal, [this] { Advance(); });
+  }
   // A queued session's environment goes with its keeper, whether or not the daemon has restarted.
   if (session().state() == v1::SESSION_STATE_QUEUED) variables_.reset();
   link_.reset();
@@ -294,6 +304,11 @@ void SessionRunner::Launch() {
 void SessionRunner::Follow(LaunchPlan plan) {
   *record_.mutable_session() = std::move(plan.session);
   if (plan.refusal) return Refuse(*std::move(plan.refusal));
+  if (record_.has_user() && !keeper_.switches_users) {
+    return Refuse({v1::EXIT_REASON_LAUNCH_FAILED,
+                   "its perch-keeper cannot switch users: it is of an earlier release, or it did "
+                   "not inherit the daemon's capabilities"});
+  }
   if (HasFallenBack(session()) || plan.request.launch().uses_gateway()) {
     // Whatever becomes of this daemon, the result must name the path that ran.
     if (const absl::Status saved = Save(Durability::kSynced); !saved.ok()) {

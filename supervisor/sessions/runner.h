@@ -75,6 +75,7 @@ class SessionRunner : public std::enable_shared_from_this<SessionRunner> {
   struct KeeperState {
     // It has reported, or is new: either way, the fields below are true to it.
     bool known = false;
+    bool switches_users = false;
     bool preparing = false;
     // Its answer to that.
     std::optional<keeper::v1::Gateway> gateway;

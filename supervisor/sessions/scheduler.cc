@@ -88,7 +88,7 @@ Scheduler::Plan Scheduler::Admit(const store::v1::QueueRecord& queue, absl::Time
     Ticket& ticket = (next++)->second;
     v1::QueueReason reason = Obstacle(ticket, queue, now, plan);
     if (reason == v1::QUEUE_REASON_UNSPECIFIED && (ticket.agent || ticket.reservation_micros > 0)) {
-      if (const std::optional<double> limit = config_.budget.DailyUsd(ticket.tenant)) {
+      if (const std::optional<double> limit = config_->budget.DailyUsd(ticket.tenant)) {
         const int64_t left = ToMicros(*limit) - charged_(ticket.tenant, today);
         // A session that reserves nothing still needs a budget that is not used up.
         const int64_t needed = std::max<int64_t>(ticket.reservation_micros, 1);
@@ -125,10 +125,10 @@ v1::QueueReason Scheduler::Obstacle(const Ticket& ticket, const store::v1::Queue
     return HolderOfChat(ticket).empty() ? v1::QUEUE_REASON_UNSPECIFIED : v1::QUEUE_REASON_CHAT_BUSY;
   }
   if (queue.mode() == v1::QUEUE_MODE_PAUSED) return v1::QUEUE_REASON_PAUSED;
-  if (running_.size() >= config_.queue.max_running) return v1::QUEUE_REASON_CAPACITY;
+  if (running_.size() >= config_->queue.max_running) return v1::QUEUE_REASON_CAPACITY;
   if (!ticket.agent) return v1::QUEUE_REASON_UNSPECIFIED;
 
-  const uint32_t limit = config_.agents.at(*ticket.agent).max_running;
+  const uint32_t limit = config_->agents.at(*ticket.agent).max_running;
   const auto running = running_by_agent_.find(*ticket.agent);
   if (limit != 0 && running != running_by_agent_.end() && running->second >= limit) {
     return v1::QUEUE_REASON_AGENT_CAPACITY;

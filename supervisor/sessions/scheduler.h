@@ -48,7 +48,8 @@ class Scheduler {
 
   // `config` must outlive this.
   Scheduler(const Config& config, Charged charged)
-      : config_(config), charged_(std::move(charged)) {}
+      : config_(&config), charged_(std::move(charged)) {}
+  void SetConfig(const Config& config) { config_ = &config; }
 
   void Enqueue(Ticket ticket);
   // For a session that an earlier daemon admitted.
@@ -86,7 +87,7 @@ class Scheduler {
   std::string HolderOfChat(const Ticket& ticket) const;
   std::string HolderOfCheckout(const Ticket& ticket) const;
 
-  const Config& config_;
+  const Config* config_;
   Charged charged_;
   std::map<Place, Ticket> queued_;
   std::map<std::string, Ticket> running_;

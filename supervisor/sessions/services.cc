@@ -1,6 +1,7 @@
 #include "supervisor/sessions/services.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "artifacts/caveman/caveman_compressor.h"
 #include "artifacts/caveman/helper_process.h"
 #include "base/process.h"
@@ -22,21 +23,23 @@ constexpr uint64_t kMinFreeBytes = 2 << 20;
 
 Services::Services(const Home& home, Config config, std::unique_ptr<Database> database)
     : home(home),
-      config(std::move(config)),
       database(std::move(database)),
-      worktrees(home.worktrees(), Git(BasicVariables(environment))) {}
+      worktrees(home.worktrees(), Git(BasicVariables(environment))) {
+  settings_ = &all_settings_.emplace_back(Settings{std::move(config)});
+}
 
 absl::StatusOr<std::unique_ptr<Services>> Services::Open(const Home& home, Config config) {
+  PERCH_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Journal::OpenDatabase(home));
   for (const std::string& directory : {home.sessions(), home.artifacts(), home.worktrees()}) {
     PERCH_RETURN_IF_ERROR(MakeDirectoriesDurably(directory));
   }
   PERCH_RETURN_IF_ERROR(InstallNodePreload(home));
-  PERCH_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(home.journal()));
   std::unique_ptr<Services> services(new Services(home, std::move(config), std::move(database)));
-  PERCH_RETURN_IF_ERROR(services->journal.CheckFormat());
+  PERCH_RETURN_IF_ERROR(services->tokens.Load());
+  PERCH_RETURN_IF_ERROR(services->identity.Renew(services->config().tcp));
   PERCH_RETURN_IF_ERROR(services->FindContainment());
   PERCH_RETURN_IF_ERROR(RemoveAbandonedHelpers(home.scratch()));
-  if (const ProjectionConfig& projection = services->config.projection; projection.use_caveman) {
+  if (const ProjectionConfig& projection = services->config().projection; projection.use_caveman) {
     PERCH_RETURN_IF_ERROR(MakeDirectory(home.scratch()));
     const auto pin = [&own = *services] { return own.CurrentPaths().caveman_mcp; };
     services->compressor = MakeCavemanCompressor({pin, projection.timeout, home.scratch()});
@@ -48,7 +51,7 @@ absl::StatusOr<std::unique_ptr<Services>> Services::Open(const Home& home, Confi
 }
 
 absl::Status Services::FindContainment() {
-  const std::string& setting = config.limits.cgroup;
+  const std::string& setting = config().limits.cgroup;
   if (setting == "off") return absl::OkStatus();
   const std::string parent = setting == "auto" ? OwnCgroup() : setting;
   const absl::StatusOr<bool> has_limits =
@@ -70,8 +73,22 @@ void Services::Stop() {
   searches.Stop();
 }
 
+absl::StatusOr<std::vector<std::string>> Services::ReloadConfig() {
+  const std::lock_guard lock(reload_mutex_);
+  // A file that is being replaced must not count as one that sets nothing.
+  if (!config().text.empty() && !PathExists(home.config_file)) {
+    return absl::FailedPreconditionError(absl::StrCat(home.config_file, " is missing"));
+  }
+  absl::StatusOr<Config> next = LoadConfig(home.config_file);
+  if (!next.ok()) return absl::FailedPreconditionError(next.status().message());
+  std::vector<std::string> needs_restart = KeepStartSettings(config(), *next);
+  PERCH_RETURN_IF_ERROR(identity.Renew(next->tcp));
+  settings_ = &all_settings_.emplace_back(Settings{*std::move(next), needs_restart});
+  return needs_restart;
+}
+
 PathsConfig Services::CurrentPaths() const {
-  PathsConfig paths = config.paths;
+  PathsConfig paths = config().paths;
   if (const absl::StatusOr<Config> next = LoadConfig(home.config_file); next.ok()) {
     paths.caveman.program = next->paths.caveman.program;
     paths.caveman_mcp = next->paths.caveman_mcp;
@@ -82,27 +99,31 @@ PathsConfig Services::CurrentPaths() const {
 
 std::vector<std::string> Services::Warnings() const {
   std::vector<std::string> warnings = WarningsOnConfigFile();
-  if (!style_texts.status().ok()) {
+  if (const std::vector<std::string>& waiting = settings_.load()->needs_restart; !waiting.empty()) {
+    warnings.push_back(absl::StrCat("the change to ", absl::StrJoin(waiting, ", "),
+                                    " waits for a restart of the daemon"));
+  }
+  if (!style_texts().status().ok()) {
     warnings.push_back(ToValidUtf8(
-        absl::StrCat("there are no styles or skills: ", style_texts.status().message())));
+        absl::StrCat("there are no styles or skills: ", style_texts().status().message())));
   }
   return warnings;
 }
 
 std::vector<std::string> Services::WarningsOnConfigFile() const {
   const absl::StatusOr<std::string> text = ReadConfigText(home.config_file);
-  if (text.ok() && *text == config.text) return {};
+  if (text.ok() && *text == config().text) return {};
   const absl::Status next = LoadConfig(home.config_file).status();
-  if (next.ok() && text.ok() && SameButForPins(*text, config.text)) return {};
+  if (next.ok() && text.ok() && SameButForPins(*text, config().text)) return {};
   return {ToValidUtf8(
       next.ok() ? absl::StrCat(home.config_file,
-                               " has changed since the daemon read it; `perch stop` applies it")
+                               " has changed since the daemon read it; `perch reload` applies it")
                 : absl::StrCat("the daemon keeps its old config, and the next will not start: ",
                                next.message()))};
 }
 
 absl::Status Services::CheckQuota(const std::string& tenant, uint64_t more_bytes) const {
-  const uint64_t quota = config.store.QuotaOf(tenant);
+  const uint64_t quota = config().store.QuotaOf(tenant);
   if (quota == 0) return absl::OkStatus();
   PERCH_ASSIGN_OR_RETURN(const uint64_t used, artifacts.UsedBytes(tenant));
   if (used + more_bytes <= quota) return absl::OkStatus();

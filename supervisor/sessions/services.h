@@ -1,6 +1,9 @@
 #pragma once
 
+#include <atomic>
+#include <list>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -14,6 +17,8 @@
 #include "policy/config.h"
 #include "policy/home.h"
 #include "policy/style/style_texts.h"
+#include "supervisor/access/gate.h"
+#include "supervisor/access/server_identity.h"
 #include "supervisor/sessions/journal.h"
 #include "supervisor/workspace/worktrees.h"
 
@@ -39,14 +44,21 @@ class Services {
   // and is storing.
   absl::Status CheckQuota(const std::string& tenant, uint64_t more_bytes) const;
 
-  // `config.paths`, with the programs and digests that the file has now.
+  // `config().paths`, with the programs and digests that the file has now.
   PathsConfig CurrentPaths() const;
 
   // What whoever uses this daemon should know.
   std::vector<std::string> Warnings() const;
 
+  // Puts the file's config in force, and returns the settings that must wait for a restart. After
+  // an error the old one stays.
+  absl::StatusOr<std::vector<std::string>> ReloadConfig();
+
+  // Those in force. A reference outlasts a reload, and goes on showing the old ones.
+  const Config& config() const { return settings_.load()->config; }
+  const StyleTexts& style_texts() const { return settings_.load()->style_texts; }
+
   const Home home;
-  const Config config;
   // The daemon's own.
   const Environment environment = CurrentEnvironment();
   const std::unique_ptr<Database> database;
@@ -54,7 +66,9 @@ class Services {
   // Whoever has the services may write to it, as to the database.
   mutable ArtifactStore artifacts{*database, home.artifacts()};
   const Worktrees worktrees;
-  const StyleTexts style_texts{config.style};
+  Tokens tokens{*database};
+  const Gate gate{tokens, [this] { return config().call_limits; }};
+  ServerIdentity identity{home.tls()};
   Installations installations;
   // Null for the native projector.
   std::unique_ptr<Compressor> compressor;
@@ -75,10 +89,21 @@ class Services {
   WorkerPool searches{4};
 
  private:
+  struct Settings {
+    Config config;
+    std::vector<std::string> needs_restart;
+    StyleTexts style_texts{config.style};
+  };
+
   Services(const Home& home, Config config, std::unique_ptr<Database> database);
 
   absl::Status FindContainment();
   std::vector<std::string> WarningsOnConfigFile() const;
+
+  std::mutex reload_mutex_;
+  // Every one that was ever in force, since tasks hold references.
+  std::list<Settings> all_settings_;
+  std::atomic<const Settings*> settings_;
 };
 
 }  // namespace perch

@@ -79,6 +79,17 @@ std::set<std::string> FacetsToScan(const v1::SessionFilter& filter) {
   return {others.empty() ? kAll : others.front()};
 }
 
+template <typename Keys>
+absl::StatusOr<std::vector<std::string>> ScanUnfinished(const Keys& keys) {
+  std::vector<std::string> ids;
+  PERCH_RETURN_IF_ERROR(
+      keys.Scan(FacetPrefix(kUnfinished), "", [&](absl::string_view rest, absl::string_view) {
+        ids.push_back(IdAt(rest.substr(rest.find(kSeparator) + 1)));
+        return true;
+      }));
+  return ids;
+}
+
 }  // namespace
 
 void UpdateIndex(const v1::Session& session, v1::SessionState previous, Batch& batch) {
@@ -102,13 +113,11 @@ void RemoveFromIndex(const v1::Session& session, Batch& batch) {
 }
 
 absl::StatusOr<std::vector<std::string>> UnfinishedIds(const Database& database) {
-  std::vector<std::string> ids;
-  PERCH_RETURN_IF_ERROR(
-      database.Scan(FacetPrefix(kUnfinished), "", [&](absl::string_view rest, absl::string_view) {
-        ids.push_back(IdAt(rest.substr(rest.find(kSeparator) + 1)));
-        return true;
-      }));
-  return ids;
+  return ScanUnfinished(database);
+}
+
+absl::StatusOr<std::vector<std::string>> UnfinishedIds(const Database::Snapshot& snapshot) {
+  return ScanUnfinished(snapshot);
 }
 
 absl::StatusOr<std::vector<std::string>> CandidatePositions(const Database& database,

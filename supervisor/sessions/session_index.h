@@ -19,6 +19,7 @@ void RemoveFromIndex(const v1::Session& session, Batch& batch);
 
 // The ids of the unfinished sessions of every tenant.
 absl::StatusOr<std::vector<std::string>> UnfinishedIds(const Database& database);
+absl::StatusOr<std::vector<std::string>> UnfinishedIds(const Database::Snapshot& snapshot);
 
 // The first `count` positions after `after` among which are all sessions that match `filter`.
 absl::StatusOr<std::vector<std::string>> CandidatePositions(const Database& database,

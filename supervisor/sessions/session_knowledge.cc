@@ -19,43 +19,12 @@ namespace {
 
 constexpr int kMaxListedCalls = 1000;
 
-// Returns the keeper's directory.
-absl::StatusOr<std::string> KeepServer(Services& services, const SourceConfig& config,
-                                       const std::string& token) {
-  Environment own = config.environment;
-  // One process for each command with its variables, under whatever name it is configured.
-  std::string identity;
-  for (const auto& parts : {config.command, ToEntries(own)}) {
-    for (const std::string& part : parts) absl::StrAppend(&identity, part.size(), ":", part);
-  }
-  if (!token.empty()) own[config.token_variable] = token;
-  own.merge(BasicVariables(services.environment));
-
-  gateway::v1::SourceKeeperPlan plan;
-  plan.set_directory(ParentOf(services.home.config_file));
-  plan.mutable_argv()->Assign(config.command.begin(), config.command.end());
-  PERCH_ASSIGN_OR_RETURN(*plan.mutable_argv(0),
-                         FindProgram(config.command[0], ValueOf(own, "PATH"), plan.directory()));
-  for (std::string& entry : ToEntries(own)) plan.add_environment(std::move(entry));
-  plan.set_timeout_ms(absl::ToInt64Milliseconds(config.timeout));
-  plan.set_idle_ms(absl::ToInt64Milliseconds(config.idle_timeout));
-
-  std::string directory = JoinPath(services.home.sources(), DerivedId(identity));
-  PERCH_ASSIGN_OR_RETURN(
-      const pid_t started,
-      EnsureSourceKeeper(JoinPath(ParentOf(services.keeper_program), "perch-source-keeper"),
-                         ServiceVariables(services.environment), directory,
-                         DerivedId(directory + token), plan));
-  if (started != 0) services.loop.Post([&services, started] { services.loop.Reap(started); });
-  return directory;
-}
-
-absl::Status PlanSource(Services& services, const Environment& tokens, const Environment& network,
+absl::Status PlanSource(Services& services, const std::string& tenant, const Environment& tokens, const Environment& network,
                         gateway::v1::Source& source) {
-  const KnowledgeConfig& sources = services.config.knowledge;
+  const KnowledgeConfig& sources = services.config().knowledge;
   const auto found = sources.find(source.about().name());
-  if (found == sources.end() || found->second.about.purpose() != source.about().purpose()) {
-    return absl::NotFoundError("the config no longer has it, for that purpose");
+  if (found == sources.end() || !found->second.tenants.contains(tenant) || found->second.about.purpose() != source.about().purpose()) {
+    return absl::NotFoundError("the config no longer has it, for that tenant and purpose");
   }
   const SourceConfig& config = found->second;
   source.set_priority(config.priority);
@@ -72,7 +41,12 @@ absl::Status PlanSource(Services& services, const Environment& tokens, const Env
                                             ", is not set for this request or for `perch serve`"));
   }
   if (config.url.empty()) {
-    PERCH_ASSIGN_OR_RETURN(*source.mutable_keeper_directory(), KeepServer(services, config, token));
+    PERCH_ASSIGN_OR_RETURN(const KeptServer kept,
+                           KeepServer(services.home, ParentOf(services.keeper_program),
+                                      services.environment, config, token));
+    source.set_keeper_directory(kept.directory);
+    if (kept.started != 0)
+      services.loop.Post([&services, kept] { services.loop.Reap(kept.started); });
   } else if (!token.empty() && !tokens.contains(variable) &&
              network != NetworkVariables(services.environment)) {
     return absl::PermissionDeniedError(
@@ -85,6 +59,36 @@ absl::Status PlanSource(Services& services, const Environment& tokens, const Env
 }
 
 }  // namespace
+
+absl::StatusOr<KeptServer> KeepServer(const Home& home, const std::string& programs,
+                                      const Environment& environment, const SourceConfig& config,
+                                      const std::string& token) {
+  Environment own = config.environment;
+  // One process for each command with its variables, under whatever name it is configured.
+  std::string identity;
+  for (const auto& parts : {config.command, ToEntries(own)}) {
+    for (const std::string& part : parts) absl::StrAppend(&identity, part.size(), ":", part);
+  }
+  if (!token.empty()) own[config.token_variable] = token;
+  own.merge(BasicVariables(environment));
+
+  gateway::v1::SourceKeeperPlan plan;
+  plan.set_protocol_version(kSourceProtocolVersion);
+  plan.set_directory(ParentOf(home.config_file));
+  plan.mutable_argv()->Assign(config.command.begin(), config.command.end());
+  PERCH_ASSIGN_OR_RETURN(*plan.mutable_argv(0),
+                         FindProgram(config.command[0], ValueOf(own, "PATH"), plan.directory()));
+  for (std::string& entry : ToEntries(own)) plan.add_environment(std::move(entry));
+  plan.set_timeout_ms(absl::ToInt64Milliseconds(config.timeout));
+  plan.set_idle_ms(absl::ToInt64Milliseconds(config.idle_timeout));
+
+  KeptServer kept{JoinPath(home.sources(), DerivedId(identity))};
+  PERCH_ASSIGN_OR_RETURN(
+      kept.started,
+      EnsureSourceKeeper(JoinPath(programs, "perch-source-keeper"), ServiceVariables(environment),
+                         kept.directory, DerivedId(kept.directory + token), plan));
+  return kept;
+}
 
 Environment TakeSourceTokens(const KnowledgeConfig& config, Environment& environment) {
   Environment tokens;
@@ -99,7 +103,7 @@ void PlanSources(Services& services, const v1::Session& session, const Environme
     gateway::v1::Source& source = *plan.add_sources();
     *source.mutable_about() = about;
     source.mutable_about()->clear_fault();
-    const absl::Status planned = PlanSource(services, tokens, network, source);
+    const absl::Status planned = PlanSource(services, session.tenant(), tokens, network, source);
     if (planned.ok()) continue;
     *source.mutable_about()->mutable_fault() =
         FaultOf(absl::IsUnavailable(planned) ? planned : Misconfigured(planned.message()));

@@ -9,6 +9,17 @@
 
 namespace perch {
 
+struct KeptServer {
+  // Its keeper's.
+  std::string directory;
+  // The keeper, for the caller to reap, or 0 if it was running already.
+  pid_t started = 0;
+};
+// Sees to it that a stdio server has its keeper, which is among perch's `programs`.
+absl::StatusOr<KeptServer> KeepServer(const Home& home, const std::string& programs,
+                                      const Environment& environment, const SourceConfig& config,
+                                      const std::string& token);
+
 // Takes every configured source's token out of `environment`, and returns them.
 Environment TakeSourceTokens(const KnowledgeConfig& config, Environment& environment);
 

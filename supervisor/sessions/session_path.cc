@@ -7,11 +7,13 @@
 #include "absl/strings/str_cat.h"
 #include "artifacts/projection/credentials.h"
 #include "base/text.h"
+#include "executors/keeper/user_message.h"
 #include "perch/gateway/v1/gateway.pb.h"
 #include "policy/environment.h"
 #include "policy/knowledge_choice.h"
 #include "policy/path_choice.h"
 #include "routing/canary/assignment.h"
+#include "routing/gateway/gateway_files.h"
 #include "supervisor/canary/canary_store.h"
 #include "supervisor/sessions/session_knowledge.h"
 
@@ -27,8 +29,10 @@ constexpr absl::string_view kUsualProxyPort = ":8787";
 
 std::string Shown(absl::string_view text) { return MaskCredentials(OneLine(text, 1000)); }
 
-Routes FindRoutes(const ExecutorSite& site, const v1::SessionSpec& spec,
-                  const std::map<std::string, std::string>& urls) {
+absl::StatusOr<Routes> FindRoutes(const ExecutorSite& site, const SessionRecord& record,
+                                  const std::map<std::string, std::string>& urls) {
+  PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(record.user()));
+  const v1::SessionSpec& spec = record.session().spec();
   Routes routes;
   if (site.agent) {
     ModelRoute route =
@@ -88,6 +92,7 @@ gateway::v1::Plan GatewayPlan(const Services& services, const PathsConfig& paths
                               const SessionRecord& record, const Routes& routes) {
   const v1::Session& session = record.session();
   gateway::v1::Plan plan;
+  plan.set_format_version(kGatewayFormatVersion);
   plan.set_directory(services.DirectoryOf(session.id()).path());
   plan.set_closes_lease(session.chat_id().empty());
   plan.set_lease_directory(
@@ -98,13 +103,14 @@ gateway::v1::Plan GatewayPlan(const Services& services, const PathsConfig& paths
   if (session.path() != v1::PATH_DIRECT) {
     *plan.mutable_proxy() = ProxyOf(session.path(), paths, services.home);
   }
+  if (record.has_user()) plan.set_executor_uid(record.user().uid());
   plan.set_forbids_proxies(!session.purposes().empty());
   plan.set_shrinks_tools(session.style().shrinks_tools());
   plan.set_agent(session.spec().agent().name());
   plan.mutable_exact_tools()->Assign(paths.exact_tools.begin(), paths.exact_tools.end());
   const double limit = record.limits().spend_usd();
   if (limit > 0) plan.set_spend_limit_micros(std::max<int64_t>(1, ToMicros(limit)));
-  for (const auto& [model, price] : services.config.prices) {
+  for (const auto& [model, price] : services.config().prices) {
     gateway::v1::Price& target = (*plan.mutable_prices())[model];
     target.set_input(price.input);
     target.set_cache_read(price.cache_read);
@@ -127,7 +133,8 @@ keeper::v1::Step GatewayStep(const Services& services, const ExecutorSite& site,
   keeper::v1::Step step;
   step.set_program(JoinPath(ParentOf(services.keeper_program), "perch-gateway"));
   for (std::string& entry : ToEntries(environment)) step.add_environment(std::move(entry));
-  step.set_directory(site.directory);
+  // It runs as the daemon's user, which may have no way into another's directory.
+  step.set_directory(plan.has_executor_uid() ? "/" : site.directory);
   step.set_input(plan.SerializeAsString());
   return step;
 }
@@ -201,33 +208,37 @@ void NoteGatewayFault(const keeper::v1::Gateway& gateway, v1::Session& session) 
   FallBack({gateway.fault(), detail}, session);
 }
 
-PathPlan PlanPath(Services& services, const ExecutorSite& site,
-                  const std::optional<keeper::v1::Gateway>& gateway, SessionRecord& record) {
+absl::StatusOr<PathPlan> PlanPath(Services& services, const ExecutorSite& site,
+                                  const std::optional<keeper::v1::Gateway>& gateway,
+                                  SessionRecord& record) {
   v1::Session& session = *record.mutable_session();
   const bool has_spend_limit = record.limits().spend_usd() > 0;
   const bool holds_knowledge = !session.purposes().empty();
   // Most commands have no model, and their launch is kept quick.
   if (!site.agent && !has_spend_limit && !holds_knowledge && !session.has_assignment() &&
       session.assigned_path() == v1::PATH_DIRECT)
-    return {};
+    return PathPlan();
 
   // A command whose model has no gateway goes by its own variables alone.
   const bool takes_our_urls = site.agent || has_spend_limit || !holds_knowledge;
-  const Routes routes = FindRoutes(
-      site, session.spec(),
-      takes_our_urls ? services.config.provider_urls : std::map<std::string, std::string>());
+  PERCH_ASSIGN_OR_RETURN(const Routes routes,
+                         FindRoutes(site, record,
+                                    takes_our_urls ? services.config().provider_urls
+                                                   : std::map<std::string, std::string>()));
   PathPlan plan{.route = routes.begin()->second};
   for (const auto& [api, route] : routes) {
     for (const std::string& warning : route.warnings) AddWarning(Shown(warning), session);
   }
   Pairing pairing = PairingOf(routes);
-  PathsConfig paths = services.config.paths;
+  PathsConfig paths = services.config().paths;
   const bool is_in_canary = session.has_assignment() && !holds_knowledge;
   if (!gateway && (is_in_canary || session.path() != v1::PATH_DIRECT)) {
     paths = services.CurrentPaths();
-    pairing.chatgpt_login =
-        site.agent && (is_in_canary || !CheckPairing(session.path(), paths, pairing)) &&
-        UsesChatGptLogin(*site.agent, site.program, plan.route, site.environment);
+    if (site.agent && (is_in_canary || !CheckPairing(session.path(), paths, pairing))) {
+      PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(record.user()));
+      pairing.chatgpt_login =
+          UsesChatGptLogin(*site.agent, site.program, plan.route, site.environment);
+    }
     // Only a proxy that may need the network is told how to reach it.
     paths.allow_one_sided &=
         (!is_in_canary || session.assignment().strayed()) && (pairing.chatgpt_login || !site.agent);
@@ -241,7 +252,7 @@ PathPlan PlanPath(Services& services, const ExecutorSite& site,
   // Without its gateway a canary's session still runs, at an unknown cost.
   const bool is_measured =
       is_in_canary && !session.assignment().excluded() && (!gateway || !gateway->url().empty());
-  const bool may_shrink = site.agent && services.config.style.shrink_tools;
+  const bool may_shrink = site.agent && services.config().style.shrink_tools;
   const bool shrinks =
       may_shrink && pairing.obstacle.empty() && (!gateway || !gateway->url().empty());
   if (may_shrink && !shrinks)

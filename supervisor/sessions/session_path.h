@@ -37,9 +37,9 @@ struct PathPlan {
 // Takes the next step, and updates the session's path, its reason, its warnings and its sources.
 // `gateway` is what the keeper has reported, if it was told to start one. It blocks, and is safe to
 // repeat.
-PathPlan PlanPath(Services& services, const ExecutorSite& site,
-                  const std::optional<keeper::v1::Gateway>& gateway,
-                  store::v1::SessionRecord& record);
+absl::StatusOr<PathPlan> PlanPath(Services& services, const ExecutorSite& site,
+                                  const std::optional<keeper::v1::Gateway>& gateway,
+                                  store::v1::SessionRecord& record);
 
 // Records the fault in a gateway's report, if it has one.
 void NoteGatewayFault(const keeper::v1::Gateway& gateway, v1::Session& session);

@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "base/sha256.h"
+#include "executors/keeper/user_message.h"
 #include "policy/style/levels.h"
 #include "policy/style/style_choice.h"
 #include "supervisor/sessions/chat_styles.h"
@@ -21,14 +22,14 @@ constexpr v1::StyleLevel kUnset = v1::STYLE_LEVEL_UNSPECIFIED;
 
 absl::StatusOr<std::string> TextFor(const Services& services, v1::StyleLevel level,
                                     const v1::AgentTask& task) {
-  return services.style_texts.Compose(level, {task.skills().begin(), task.skills().end()},
-                                      task.profile());
+  return services.style_texts().Compose(level, {task.skills().begin(), task.skills().end()},
+                                        task.profile());
 }
 
 absl::StatusOr<v1::StyleLevel> ReadProjectFile(const std::string& directory) {
   const std::string path = JoinPath(directory, "AGENTS.md");
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return kUnset;
-  PERCH_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxProjectFileBytes));
+  PERCH_ASSIGN_OR_RETURN(const std::string text, ReadUntrusted(path, kMaxProjectFileBytes));
   if (absl::StartsWith(text, "\xff\xfe") || absl::StartsWith(text, "\xfe\xff")) {
     return absl::InvalidArgumentError("it is UTF-16; save it as UTF-8");
   }
@@ -39,8 +40,9 @@ absl::StatusOr<v1::StyleLevel> ReadProjectFile(const std::string& directory) {
 absl::StatusOr<v1::StyleLevel> LevelOfProject(const Services& services,
                                               const SessionRecord& record) {
   const v1::Workspace& workspace = record.session().spec().workspace();
+  PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(record.user()));
   std::vector<std::string> roots;
-  for (const std::string& project : services.config.style.trusted_projects) {
+  for (const std::string& project : services.config().style.trusted_projects) {
     if (const absl::StatusOr<std::string> root = RealPath(project); root.ok())
       roots.push_back(*root);
   }
@@ -92,7 +94,7 @@ absl::Status DraftStyle(const Services& services, SessionRecord& record) {
         "the style and the profile must be known, and the skills at most ", kMaxSkills));
   }
   PERCH_ASSIGN_OR_RETURN(const std::optional<v1::StyleLevel> sets,
-                         LevelSetBy(task.prompt(), services.config.style));
+                         LevelSetBy(task.prompt(), services.config().style));
   if (sets && !spec.chat().empty()) {
     if (!spec.verify().empty() || WantsStructuredOutput(task)) {
       return absl::InvalidArgumentError(
@@ -111,7 +113,7 @@ absl::Status DraftStyle(const Services& services, SessionRecord& record) {
 
 absl::StatusOr<std::string> PlanStyle(const Services& services, SessionRecord& record) {
   v1::Session& session = *record.mutable_session();
-  const StyleConfig& config = services.config.style;
+  const StyleConfig& config = services.config().style;
   StyleWishes wishes = WishesOf(session, config);
   if (record.sets_style() != kUnset) {
     wishes = {.chat = record.sets_style()};
@@ -148,9 +150,10 @@ std::string JudgeProfile(const Services& services, const SessionRecord& record,
       record.has_worktree()
           ? JoinPath(services.worktrees.RootOf(record.worktree()), record.worktree().subdirectory())
           : session.spec().workspace().directory();
-  const auto is_file = [&directory](const std::string& path) {
+  const auto is_file = [&](const std::string& path) {
+    const absl::StatusOr<ActingAs> acting = ActAs(record.user());
     std::error_code ignored;
-    return std::filesystem::is_regular_file(directory / path, ignored);
+    return acting.ok() && std::filesystem::is_regular_file(directory / path, ignored);
   };
   return FindProfileBreach(session, {final_message, InheritsChanges(services, session), is_file});
 }

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "supervisor/sessions/session_user.h"
 #include "supervisor/telemetry/log.h"
 #include "supervisor/workspace/checkout.h"
 #include "supervisor/workspace/file_tree.h"
@@ -12,12 +13,13 @@ namespace {
 using store::v1::SessionRecord;
 using store::v1::WorktreeRecord;
 
-// The id of an unfinished session whose workspace lies under `root`, or nothing.
-absl::StatusOr<std::string> FindGuest(const Services& services, const std::string& root) {
-  const absl::StatusOr<std::string> real_root = RealPath(root);
-  if (!real_root.ok()) return std::string();
+// The id of an unfinished session whose workspace lies in the worktree, or nothing.
+absl::StatusOr<std::string> FindGuest(const Services& services, const WorktreeRecord& worktree) {
   PERCH_ASSIGN_OR_RETURN(const std::vector<SessionRecord> unfinished,
                          services.journal.LoadUnfinished());
+  const absl::StatusOr<ActingAs> acting = ActAs(worktree.owner());
+  const absl::StatusOr<std::string> real_root = RealPath(services.worktrees.RootOf(worktree));
+  if (!acting.ok() || !real_root.ok()) return std::string();
   for (const SessionRecord& record : unfinished) {
     const v1::Workspace& workspace = record.session().spec().workspace();
     const absl::StatusOr<std::string> directory =
@@ -28,12 +30,14 @@ absl::StatusOr<std::string> FindGuest(const Services& services, const std::strin
 }
 
 // Why the worktree may hold someone else's work, which its snapshot lacks. Empty if it does not.
-absl::StatusOr<std::string> OthersWork(const Services& services, const std::string& root,
+absl::StatusOr<std::string> OthersWork(const Services& services, const WorktreeRecord& worktree,
                                        std::optional<absl::Time> check_end) {
-  PERCH_ASSIGN_OR_RETURN(const std::string guest, FindGuest(services, root));
+  PERCH_ASSIGN_OR_RETURN(const std::string guest, FindGuest(services, worktree));
   if (!guest.empty()) return absl::StrCat("the session ", guest, " works in it");
+  const absl::StatusOr<ActingAs> acting = ActAs(worktree.owner());
   // With no daemon running, any time can pass between a check and its result.
-  if (check_end && TreeWrittenSince(root, *check_end)) {
+  if (acting.ok() && check_end &&
+      TreeWrittenSince(services.worktrees.RootOf(worktree), *check_end)) {
     return std::string("files were written in it after the check");
   }
   return std::string();
@@ -59,8 +63,7 @@ absl::Status SealWork(const Work& work, Sealer& sealer, v1::Worktree& worktree) 
 }
 
 absl::Status RemoveUnlessVisited(const Services& services, const WorktreeRecord& worktree) {
-  PERCH_ASSIGN_OR_RETURN(const std::string guest,
-                         FindGuest(services, services.worktrees.RootOf(worktree)));
+  PERCH_ASSIGN_OR_RETURN(const std::string guest, FindGuest(services, worktree));
   if (!guest.empty()) {
     LogWarning("worktree kept, with a session in it", {{"name", worktree.name()}, {"id", guest}});
     return absl::OkStatus();
@@ -82,7 +85,8 @@ absl::StatusOr<std::optional<std::vector<v1::FileChange>>> StoreWork(
   v1::Worktree& shown = *record.mutable_session()->mutable_worktree();
   const SessionDirectory directory = services.DirectoryOf(record.session().id());
   const std::string root = worktrees.RootOf(stored);
-  const bool exists = PathExists(root);
+  const std::string scratch = ScratchOf(services.home, record);
+  const bool exists = worktrees.Exists(stored);
   const bool in_chat = exists && !record.session().spec().chat().empty();
 
   std::optional<std::string> snapshot;
@@ -92,16 +96,16 @@ absl::StatusOr<std::optional<std::vector<v1::FileChange>>> StoreWork(
     check_end = absl::FromUnixMicros(exit->end_unix_micros());
   }
   // Before the files are read, so that a guest that ends meanwhile is not missed.
-  PERCH_ASSIGN_OR_RETURN(std::string unstored, OthersWork(services, root, check_end));
+  PERCH_ASSIGN_OR_RETURN(std::string unstored, OthersWork(services, stored, check_end));
 
-  absl::StatusOr<Work> work = worktrees.Collect(stored, directory.path(), std::move(snapshot));
+  absl::StatusOr<Work> work =
+      worktrees.Collect(stored, scratch, directory.path(), std::move(snapshot));
   const absl::StatusOr<std::string> commits_ref = worktrees.KeepCommits(stored);
   absl::Status trouble = WithContext("no diff could be taken", work.status());
   trouble.Update(WithContext("its commits could not be kept", commits_ref.status()));
   if (work.ok()) PERCH_RETURN_IF_ERROR(SealWork(*work, sealer, shown));
   if (trouble.ok() && in_chat) {
-    trouble =
-        ReadyForNextTurn(worktrees, directory.path(), *work, check_end && unstored.empty(), stored);
+    trouble = ReadyForNextTurn(worktrees, scratch, *work, check_end && unstored.empty(), stored);
   }
   if (!trouble.ok()) {
     // A full disk passes, and all this can be done then.
@@ -133,7 +137,7 @@ absl::Status ReleaseWorktree(const Services& services, const store::v1::ChatReco
   const Worktrees& worktrees = services.worktrees;
   const WorktreeRecord& worktree = chat.worktree();
   const auto changed = [&] {
-    if (!PathExists(worktrees.RootOf(worktree))) return !worktrees.KeepCommits(worktree).ok();
+    if (!worktrees.Exists(worktree)) return !worktrees.KeepCommits(worktree).ok();
     const absl::StatusOr<std::string> fingerprint = worktrees.Fingerprint(worktree);
     return !fingerprint.ok() || *fingerprint != worktree.fingerprint();
   };

@@ -8,7 +8,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/proto_time.h"
+#include "perch/v1/access_service.pb.h"
 #include "perch/v1/artifact_service.pb.h"
+#include "perch/v1/backup_service.pb.h"
 #include "perch/v1/canary_service.pb.h"
 #include "perch/v1/session_service.pb.h"
 #include "perch/v1/style_service.pb.h"
@@ -26,7 +28,8 @@ const std::vector<const MethodDescriptor*>& RpcMethods() {
     for (const auto* request :
          {v1::StartSessionRequest::descriptor(), v1::PutArtifactRequest::descriptor(),
           v1::StartCanaryRequest::descriptor(), v1::GetStatusRequest::descriptor(),
-          v1::GetChatStyleRequest::descriptor()}) {
+          v1::GetChatStyleRequest::descriptor(), v1::GetCallerRequest::descriptor(),
+          v1::CreateBackupRequest::descriptor()}) {
       const auto& service = *request->file()->service(0);
       for (int index = 0; index < service.method_count(); ++index) {
         methods->push_back(service.method(index));

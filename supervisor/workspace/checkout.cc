@@ -1,5 +1,7 @@
 #include "supervisor/workspace/checkout.h"
 
+#include <fcntl.h>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/files.h"
@@ -7,7 +9,7 @@
 namespace perch {
 
 absl::StatusOr<std::string> ResolveDirectory(const std::string& path) {
-  if (access(JoinPath(path, ".").c_str(), X_OK) != 0) {
+  if (faccessat(AT_FDCWD, JoinPath(path, ".").c_str(), X_OK, AT_EACCESS) != 0) {
     const bool missing = errno == ENOENT;
     const absl::Status cause = ErrnoError(absl::StrCat("cannot work in ", path));
     return absl::FailedPreconditionError(

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
+#include "base/unix_user.h"
 
 namespace perch {
 namespace {
@@ -38,7 +39,7 @@ absl::StatusOr<std::set<std::string>> AbandonedTips(const Git& git, const std::s
 absl::StatusOr<std::string> VisitedCommits(const Git& git, const std::string& records) {
   std::string commits = git.Run(records, {"rev-parse", "--verify", "HEAD"}).value_or("");
   // The file where there is one, since git shows no reflog while HEAD is on an unborn branch.
-  const absl::StatusOr<std::string> log = ReadFile(JoinPath(records, "logs/HEAD"), 256 << 20);
+  const absl::StatusOr<std::string> log = ReadUntrusted(JoinPath(records, "logs/HEAD"), 256 << 20);
   if (absl::IsNotFound(log.status())) {
     return commits + git.Run(records, {"rev-list", "--walk-reflogs", "HEAD"}).value_or("");
   }

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "base/unix_user.h"
 
 namespace perch {
 namespace {
@@ -43,7 +44,9 @@ absl::StatusOr<Program> Git::Prepare(const std::string& directory,
   absl::StatusOr<std::string> path = FindProgram(argv[0], ValueOf(environment_, "PATH"), "/");
   if (!path.ok()) return absl::FailedPreconditionError(path.status().message());
   argv[0] = *std::move(path);
-  return Program{std::move(argv), environment_, directory};
+  const UnixUser* user = ActingAs::Current();
+  return Program{std::move(argv),
+                 user != nullptr ? EnvironmentOf(*user, environment_) : environment_, directory};
 }
 
 absl::StatusOr<std::string> Git::Run(const std::string& directory,

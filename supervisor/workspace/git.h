@@ -7,7 +7,7 @@
 
 namespace perch {
 
-// Runs the machine's git, with hooks off. Safe to call from any thread.
+// Runs the machine's git, with hooks off, as whom the thread acts. Safe to call from any thread.
 class Git {
  public:
   explicit Git(Environment environment);

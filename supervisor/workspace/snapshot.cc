@@ -7,11 +7,10 @@
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "base/unix_user.h"
 
 namespace perch {
 namespace {
-
-constexpr int64_t kMaxArchiveBytes = 64 << 20;
 
 // $1 is the scratch directory, and $2 the size at which the archive is cut off. A copy of the index
 // spares git from reading unchanged files, and keeps its time, by which git knows which of them to
@@ -57,7 +56,7 @@ absl::StatusOr<TakenSnapshot> ReadSnapshot(const std::string& scratch, absl::str
   if (!snapshot.complete) snapshot.unstored = "git could not read every file";
 
   PERCH_ASSIGN_OR_RETURN(const std::string ignored,
-                         ReadFile(JoinPath(scratch, "ignored"), 256 << 20));
+                         ReadUntrusted(JoinPath(scratch, "ignored"), 256 << 20));
   if (ignored.empty()) return snapshot;
   const std::string archive = JoinPath(scratch, "ignored.tar");
   struct stat info{};

@@ -8,6 +8,8 @@
 
 namespace perch {
 
+inline constexpr int64_t kMaxArchiveBytes = 64 << 20;
+
 struct TakenSnapshot {
   std::string tree;
   // Whether `tree` has every file that is not ignored.

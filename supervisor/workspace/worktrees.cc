@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <map>
 #include <mutex>
 
 #include "absl/strings/match.h"
@@ -10,6 +11,7 @@
 #include "base/files.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "executors/keeper/user_message.h"
 #include "supervisor/workspace/commits.h"
 #include "supervisor/workspace/file_tree.h"
 
@@ -17,9 +19,12 @@ namespace perch {
 namespace {
 
 // Adding and removing worktrees reads the records of all the others, and fails on a half-made one.
-std::mutex& RegistryMutex() {
+// Each owner has its own, since it can keep its git from ending.
+std::mutex& RegistryMutex(const Worktrees::Record& worktree) {
   static std::mutex mutex;
-  return mutex;
+  static std::map<uid_t, std::mutex> by_owner;
+  const std::lock_guard lock(mutex);
+  return by_owner[worktree.owner().uid()];
 }
 
 std::vector<std::string> SplitAtNul(absl::string_view text) {
@@ -81,6 +86,7 @@ absl::StatusOr<Worktrees::Record> Worktrees::Plan(const std::string& directory,
         absl::StrCat("a worktree needs a commit, and ", *root, " has none"));
   }
   Record worktree;
+  if (const UnixUser* user = ActingAs::Current()) *worktree.mutable_owner() = MessageOf(*user);
   worktree.set_repository(*root);
   worktree.set_base_commit(*head);
   PERCH_ASSIGN_OR_RETURN(*worktree.mutable_subdirectory(),
@@ -89,14 +95,23 @@ absl::StatusOr<Worktrees::Record> Worktrees::Plan(const std::string& directory,
 }
 
 bool Worktrees::SourceIsDirty(const Record& worktree) const {
-  return !git_.Run(worktree.repository(), {"--no-optional-locks", "status", "--porcelain"})
+  const absl::StatusOr<ActingAs> acting = ActAs(worktree.owner());
+  return acting.ok() &&
+         !git_.Run(worktree.repository(), {"--no-optional-locks", "status", "--porcelain"})
               .value_or("")
               .empty();
 }
 
 std::string Worktrees::RootOf(const Record& worktree) const {
   PERCH_CHECK(!worktree.name().empty());
-  return JoinPath(directory_, worktree.name());
+  return JoinPath(
+      worktree.has_owner() ? JoinPath(worktree.owner().home(), ".perch/worktrees") : directory_,
+      worktree.name());
+}
+
+bool Worktrees::Exists(const Record& worktree) const {
+  const absl::StatusOr<ActingAs> acting = ActAs(worktree.owner());
+  return !acting.ok() || PathExists(RootOf(worktree));
 }
 
 absl::StatusOr<std::string> Worktrees::RecordsOf(const Record& worktree) const {
@@ -118,11 +133,14 @@ absl::StatusOr<std::string> Worktrees::ExistingRecordsOf(const Record& worktree)
 }
 
 absl::Status Worktrees::Create(const Record& worktree) const {
+  PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(worktree.owner()));
   const std::string root = RootOf(worktree);
   // With an interrupted attempt's records in the way, git would give the new ones another name.
   PERCH_RETURN_IF_ERROR(Remove(worktree));
+  // git would leave it open to other users.
+  PERCH_RETURN_IF_ERROR(MakeDirectoriesDurably(ParentOf(root)));
   {
-    const std::lock_guard lock(RegistryMutex());
+    const std::lock_guard lock(RegistryMutex(worktree));
     PERCH_RETURN_IF_ERROR(
         git_.Run(worktree.repository(), {"worktree", "add", "--quiet", "--detach", "--no-checkout",
                                          root, worktree.base_commit()})
@@ -136,12 +154,35 @@ absl::Status Worktrees::Create(const Record& worktree) const {
 
 absl::StatusOr<Program> Worktrees::Snapshot(const Record& worktree,
                                             const std::string& scratch) const {
+  PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(worktree.owner()));
   PERCH_ASSIGN_OR_RETURN(const std::string records, RecordsOf(worktree));
   return SnapshotProgram(git_.BoundTo(records), RootOf(worktree), scratch);
 }
 
 absl::StatusOr<Work> Worktrees::Collect(const Record& worktree, const std::string& scratch,
+                                        const std::string& spool,
                                         std::optional<std::string> snapshot_output) const {
+  const std::string diff_file = JoinPath(spool, "diff");
+  PERCH_ASSIGN_OR_RETURN(const UniqueFd diff, OpenFile(diff_file, O_WRONLY | O_CREAT | O_TRUNC));
+  PERCH_ASSIGN_OR_RETURN(Work work,
+                         Inspect(worktree, scratch, diff.get(), std::move(snapshot_output)));
+  work.diff_file = diff_file;
+  std::string& archive = work.snapshot.ignored_archive;
+  if (archive.empty() || !worktree.has_owner()) return work;
+  std::string content;
+  {
+    PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(worktree.owner()));
+    PERCH_ASSIGN_OR_RETURN(content, ReadUntrusted(archive, kMaxArchiveBytes));
+  }
+  archive = JoinPath(spool, "ignored.tar");
+  PERCH_RETURN_IF_ERROR(WriteFile(archive, content));
+  return work;
+}
+
+absl::StatusOr<Work> Worktrees::Inspect(const Record& worktree, const std::string& scratch,
+                                        int diff_fd,
+                                        std::optional<std::string> snapshot_output) const {
+  PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(worktree.owner()));
   const std::string root = RootOf(worktree);
   if (!snapshot_output && !PathExists(root)) {
     return absl::FailedPreconditionError("the worktree was deleted while the session ran");
@@ -150,23 +191,23 @@ absl::StatusOr<Work> Worktrees::Collect(const Record& worktree, const std::strin
   const Git git = git_.BoundTo(records);
   // A chat's next turn, or a person, needs the link.
   if (const std::string link = JoinPath(root, ".git"); !PathExists(link)) {
-    WriteFile(link, absl::StrCat("gitdir: ", records, "\n")).IgnoreError();
+    WriteUntrusted(link, absl::StrCat("gitdir: ", records, "\n")).IgnoreError();
   }
   if (!snapshot_output) {
+    // A session may have removed it.
+    PERCH_RETURN_IF_ERROR(MakeDirectoriesDurably(scratch));
     PERCH_ASSIGN_OR_RETURN(const Program snapshot, SnapshotProgram(git, root, scratch));
     PERCH_ASSIGN_OR_RETURN(snapshot_output, RunTool(snapshot));
   }
-  Work work{.diff_file = JoinPath(scratch, "diff")};
+  Work work;
   PERCH_ASSIGN_OR_RETURN(work.snapshot, ReadSnapshot(scratch, *snapshot_output));
   const std::string& base = worktree.base_commit();
   const std::string& tree = work.snapshot.tree;
 
   // Plumbing, so that no diff setting of the user's changes the format.
-  PERCH_ASSIGN_OR_RETURN(const UniqueFd diff,
-                         OpenFile(work.diff_file, O_WRONLY | O_CREAT | O_TRUNC));
   PERCH_RETURN_IF_ERROR(
       git.Run(records, {"diff-tree", "-r", "--patch", "--binary", "--full-index", base, tree},
-              diff.get())
+              diff_fd)
           .status());
   PERCH_ASSIGN_OR_RETURN(work.changes, ListChanges(git, records, base, tree));
   PERCH_ASSIGN_OR_RETURN(work.unstored, FindInnerRepository(git, records, root, tree));
@@ -176,17 +217,20 @@ absl::StatusOr<Work> Worktrees::Collect(const Record& worktree, const std::strin
 
 absl::Status Worktrees::Restore(const Record& worktree, const std::string& scratch,
                                 const TakenSnapshot& snapshot) const {
+  PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(worktree.owner()));
   PERCH_ASSIGN_OR_RETURN(const std::string records, ExistingRecordsOf(worktree));
   return RestoreSnapshot(git_.BoundTo(records), RootOf(worktree), scratch, snapshot.tree);
 }
 
 absl::StatusOr<std::string> Worktrees::KeepCommits(const Record& worktree) const {
+  PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(worktree.owner()));
   PERCH_ASSIGN_OR_RETURN(const std::string records, RecordsOf(worktree));
   if (!PathExists(records)) return std::string();
   return perch::KeepCommits(git_.BoundTo(records), records, worktree);
 }
 
 absl::StatusOr<std::string> Worktrees::Fingerprint(const Record& worktree) const {
+  PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(worktree.owner()));
   const std::string root = RootOf(worktree);
   PERCH_ASSIGN_OR_RETURN(const std::string records, ExistingRecordsOf(worktree));
   const Git git = git_.BoundTo(records);
@@ -196,10 +240,11 @@ absl::StatusOr<std::string> Worktrees::Fingerprint(const Record& worktree) const
 }
 
 absl::Status Worktrees::Remove(const Record& worktree) const {
+  PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(worktree.owner()));
   const absl::StatusOr<std::string> records = RecordsOf(worktree);
   PERCH_RETURN_IF_ERROR(ForceRemoveTree(RootOf(worktree)));
   if (!records.ok()) return absl::OkStatus();
-  const std::lock_guard lock(RegistryMutex());
+  const std::lock_guard lock(RegistryMutex(worktree));
   return RemoveTree(*records);
 }
 

@@ -14,8 +14,8 @@ STATUS = "/api/perch.v1.DaemonService/GetStatus"
 
 
 class Browser:
-    def __init__(self, perch, *flags):
-        link = perch.ok("dashboard", "--print", *flags).decode().strip()
+    def __init__(self, perch, *flags, **options):
+        link = perch.ok("dashboard", "--print", *flags, **options).decode().strip()
         self.authority = urlsplit(link).netloc
         self.code = link.rpartition("code=")[2]
         self.headers = {}

@@ -45,6 +45,7 @@ constexpr KeyShape kKeyShapes[] = {
     {"GOCSPX-", 20},
     {"ya29.", 20, false, true},
     {"npm_", 36, true},
+    {"perchkey_", 40},
     {"pypi-Ag", 30},
     {"hf_", 30, true},
 };

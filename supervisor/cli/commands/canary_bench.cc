@@ -94,7 +94,8 @@ void ExplainInterrupt(int signal) {
 }
 
 absl::StatusOr<ExitCode> Bench(const BenchFlags& flags, Context& context) {
-  v1::Environment environment = CallersEnvironment(context.home);
+  PERCH_RETURN_IF_ERROR(context.CheckLocal("a bench"));
+  v1::Environment environment = CallersEnvironment(context);
   PERCH_ASSIGN_OR_RETURN(const BenchFile file, LoadBench(flags, context));
   auto request = context.NewRequest<v1::StartCanaryRequest>();
   request.set_key(flags.key ? *flags.key : "bench-" + file.Fingerprint());

@@ -90,8 +90,9 @@ absl::StatusOr<CheckOptions> OptionsOf(const CheckFlags& flags, Console& err) {
 absl::StatusOr<ExitCode> RunCheck(CheckFlags flags, Context& context) {
   flags.hermetic |= !flags.pinned && !flags.live;
   PERCH_RETURN_IF_ERROR(RefuseUnreadFlags(flags));
+  if (flags.pinned || flags.live) PERCH_RETURN_IF_ERROR(context.CheckLocal("that layer"));
   PERCH_ASSIGN_OR_RETURN(const CheckOptions options, OptionsOf(flags, context.err));
-  LiveUser user{context.client, context.tenant, CallersEnvironment(context.home)};
+  LiveUser user{context.client, context.tenant, CallersEnvironment(context)};
   PERCH_ASSIGN_OR_RETURN(user.agents, ChooseNames("--agent", flags.agents, AgentNames()));
   // Now, so that a bad name costs no run, and an interrupted run leaves no earlier report.
   if (const absl::Status emptied = flags.junit ? WriteFile(*flags.junit, "") : absl::OkStatus();

@@ -22,12 +22,16 @@ Command PurgeCommand();
 Command ChatCommand();
 Command StatusCommand();
 Command DoctorCommand();
+Command BackupCommand();
+Command RestoreCommand();
 Command PinCommand();
 Command CanaryCommand();
 Command DashboardCommand();
 Command StyleCommand();
 Command McpCommand();
 Command QueueCommand();
+Command TokenCommand();
+Command ReloadCommand();
 Command StopCommand();
 
 }  // namespace perch

@@ -1,8 +1,10 @@
-// status, queue and stop.
+// status, queue, reload and stop.
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "policy/config.h"
 #include "supervisor/cli/commands/commands.h"
 #include "supervisor/cli/context.h"
 #include "supervisor/cli/render.h"
@@ -43,7 +45,29 @@ absl::StatusOr<ExitCode> SetMode(v1::QueueMode mode, bool wait, Context& context
                        absl::StrCat("the queue is ", RenderQueue(response.queue()), "\n"));
 }
 
+// Starting a daemon would also read the file, but nobody asked for one.
+absl::StatusOr<ExitCode> Reload(Context& context) {
+  if (!context.client.is_remote() && !FindDaemon(context.home).value_or(0)) {
+    PERCH_RETURN_IF_ERROR(LoadConfig(context.home.config_file).status());
+    return context.Print(v1::ReloadConfigResponse(), "no daemon is running; the config is valid\n");
+  }
+  const absl::StatusOr<v1::ReloadConfigResponse> response =
+      context.client.Call(v1::ReloadConfigRequest());
+  if (absl::IsFailedPrecondition(response.status())) {
+    return WithContext("the daemon keeps its old config", response.status());
+  }
+  PERCH_RETURN_IF_ERROR(response.status());
+  const std::string waiting = absl::StrJoin(response->needs_restart(), ", ");
+  return context.Print(
+      *response, absl::StrCat("reloaded the config",
+                              waiting.empty() ? "" : "; only a restart changes ", waiting, "\n"));
+}
+
 absl::StatusOr<ExitCode> Stop(Context& context) {
+  if (context.client.is_remote()) {
+    PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Shutdown());
+    return context.Print(response, "asked the daemon to stop; its sessions go on\n");
+  }
   PERCH_ASSIGN_OR_RETURN(const std::optional<pid_t> pid, FindDaemon(context.home));
   if (!pid) return context.Print(v1::ShutdownResponse(), "no daemon is running\n");
   // One may say that the next daemon will not start.
@@ -96,6 +120,15 @@ Command QueueCommand() {
       .summary = "Pause, resume or drain the queue",
       .examples = {"perch queue pause", "perch queue drain --wait"},
       .subcommands = {pause, resume, drain},
+  };
+}
+
+Command ReloadCommand() {
+  return {
+      .name = "reload",
+      .summary = "Have the daemon read its config again, as SIGHUP does",
+      .examples = {"perch reload"},
+      .run = Reload,
   };
 }
 

@@ -39,6 +39,11 @@ absl::StatusOr<ExitCode> OpenDashboard(const DashboardFlags& flags, Context& con
   PERCH_ASSIGN_OR_RETURN(const auto link, context.client.Call(request));
   PERCH_ASSIGN_OR_RETURN(const ExitCode code, context.Print(link, link.url() + "\n"));
   if (flags.print_only || context.json) return code;
+  if (context.client.is_remote()) {
+    context.err.Note(
+        "that signs you in once; its address is the daemon's own, so forward the port");
+    return code;
+  }
   const absl::Status opened = OpenInBrowser(link.url(), context.home);
   context.err.Note(opened.ok()
                        ? "opening that in your browser"

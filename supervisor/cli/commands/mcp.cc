@@ -13,7 +13,8 @@ namespace perch {
 namespace {
 
 absl::StatusOr<ExitCode> Mcp(Context& context) {
-  std::vector<Tool> tools = SessionTools(CallersEnvironment(context.home), EnclosingSession(context.home));
+  std::vector<Tool> tools =
+      SessionTools(CallersEnvironment(context), EnclosingSession(context.home));
   for (Tool& tool : ArtifactTools()) tools.push_back(std::move(tool));
   PERCH_RETURN_IF_ERROR(ServeMcp(tools, STDIN_FILENO, context));
   return ExitCode::kOk;

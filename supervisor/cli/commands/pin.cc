@@ -175,10 +175,10 @@ Command PinCommand() {
       .max_operands = 2,
       .examples = {"perch pin", "perch pin headroom /opt/headroom/bin/headroom",
                    "perch pin caveman"},
-      .run =
-          [](Context& context) {
-            return context.operands.words.empty() ? ListPins(context) : RecordPin(context);
-          },
+      .run = [](Context& context) -> absl::StatusOr<ExitCode> {
+        PERCH_RETURN_IF_ERROR(context.CheckLocal("pin"));
+        return context.operands.words.empty() ? ListPins(context) : RecordPin(context);
+      },
   };
 }
 

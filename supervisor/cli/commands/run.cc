@@ -78,10 +78,12 @@ absl::Status AdoptParent(Context& context, v1::SessionSpec& spec) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<ExitCode> Run(const RunFlags& flags, Context& context) {
+absl::StatusOr<ExitCode> Run(RunFlags flags, Context& context) {
+  flags.is_remote = context.client.is_remote();
   auto request = context.NewRequest<v1::StartSessionRequest>();
   PERCH_ASSIGN_OR_RETURN(*request.mutable_spec(), MakeSpec(flags, context.operands, STDIN_FILENO));
-  *request.mutable_environment() = CallersEnvironment(context.home);
+  *request.mutable_environment() = CallersEnvironment(context);
+  PERCH_RETURN_IF_ERROR(AddVariables(flags, *request.mutable_environment()));
   request.set_key(flags.key ? *flags.key : RandomId());
 
   // Up to here nothing was sent, so a signal may simply end the process.
@@ -146,6 +148,7 @@ std::vector<Flag> FlagsOf(RunFlags& run) {
       {"--structured", "", "A program will parse the answer, so use no style", &run.structured},
       {"--key", "KEY", "Launch at most once, however often this is run", &run.key},
       {"--cwd", "DIR", "Work here (default: the current directory)", &run.cwd},
+      {"--env", "NAME[=VALUE]", "Give the session this variable; repeatable", &run.variables},
       {"--worktree", "", "Work in a private git worktree, and store the diff", &run.worktree},
       {"--revision", "REV", "Start the worktree from this commit, tag or branch", &run.revision},
       {"--shared", "", "Edit the checkout even while another agent does", &run.shared},

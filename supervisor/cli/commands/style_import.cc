@@ -140,6 +140,7 @@ absl::StatusOr<bool> Confirm(Console& console, const std::string& question) {
 }
 
 absl::StatusOr<ExitCode> Import(bool confirmed, Context& context) {
+  PERCH_RETURN_IF_ERROR(context.CheckLocal("an import"));
   const std::string& source = context.operands.words[0];
   const std::string& file = context.home.config_file;
   PERCH_ASSIGN_OR_RETURN(const std::string json, ReadRegularFile(source, kMaxImportBytes));
@@ -168,7 +169,7 @@ absl::StatusOr<ExitCode> Import(bool confirmed, Context& context) {
     PERCH_RETURN_IF_ERROR(MakeDirectoriesDurably(ParentOf(file)));
     PERCH_ASSIGN_OR_RETURN(backup, ReplaceUserFile(file, before, *after, Backup::kKeep));
     outcome = absl::StrCat("Added to ", file, backup.empty() ? "" : "; the original is in ", backup,
-                           "\nIf a daemon runs, `perch stop` makes it take effect.");
+                           "\nIf a daemon runs, `perch reload` makes it take effect.");
   }
   (*report.mutable_fields())["written"].set_bool_value(changes && confirmed);
   (*report.mutable_fields())["backup"].set_string_value(ToValidUtf8(backup));

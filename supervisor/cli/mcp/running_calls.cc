@@ -25,7 +25,7 @@ absl::Status RunningCalls::Start(std::string id, const Tool& tool, ToolArguments
     return absl::ResourceExhaustedError(
         absl::StrCat(kMaxCalls, " calls are under way; try again when one has ended"));
   }
-  Call& call = calls_.emplace_back(std::move(id), tool.waits, home_);
+  Call& call = calls_.emplace_back(std::move(id), tool.waits, prototype_);
   try {
     call.thread = std::jthread([this, &call, &tool, arguments = std::move(arguments),
                                 reply = std::move(reply)] {

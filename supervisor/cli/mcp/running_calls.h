@@ -16,8 +16,8 @@ class RunningCalls {
   // Runs on the call's thread, unless the call was cancelled.
   using Reply = std::function<void(const absl::StatusOr<std::string>&)>;
 
-  RunningCalls(const Home& home, std::string tenant)
-      : home_(home), tenant_(std::move(tenant)), caller_(home) {}
+  RunningCalls(const Home& home, const Client& prototype, std::string tenant)
+      : prototype_(prototype), tenant_(std::move(tenant)), caller_(home) {}
   // Ends the calls that only wait, which then reply with an error, and lets the others finish.
   ~RunningCalls();
 
@@ -28,8 +28,8 @@ class RunningCalls {
 
  private:
   struct Call {
-    Call(std::string id, bool waits, const Home& home)
-        : id(std::move(id)), waits(waits), client(home) {}
+    Call(std::string id, bool waits, const Client& prototype)
+        : id(std::move(id)), waits(waits), client(prototype.Another()) {}
 
     const std::string id;
     const bool waits;
@@ -40,7 +40,7 @@ class RunningCalls {
     std::jthread thread;
   };
 
-  const Home& home_;
+  const Client& prototype_;
   const std::string tenant_;
   const CallingSession caller_;
   std::list<Call> calls_;

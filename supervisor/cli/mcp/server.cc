@@ -83,7 +83,7 @@ Json ToolResult(const absl::StatusOr<std::string>& result) {
 class Server {
  public:
   Server(const std::vector<Tool>& tools, Context& context)
-      : tools_(tools), out_(context.out), calls_(context.home, context.tenant) {}
+      : tools_(tools), out_(context.out), calls_(context.home, context.client, context.tenant) {}
 
   void HandleLine(absl::string_view line) {
     if (line.size() > kMaxMessageBytes) {

@@ -58,13 +58,13 @@ std::string Report(const ToolCall& call, v1::Session session) {
   return text;
 }
 
-absl::StatusOr<v1::SessionSpec> SpecOf(const ToolArguments& arguments) {
+absl::StatusOr<v1::SessionSpec> SpecOf(const ToolArguments& arguments, bool is_remote) {
   const auto prompt = arguments.Find<std::string>("prompt");
   const auto command = arguments.Find<std::vector<std::string>>("command");
   if (prompt.has_value() == command.has_value()) {
     return absl::InvalidArgumentError("give either prompt or command");
   }
-  RunFlags flags;
+  RunFlags flags{.is_remote = is_remote};
   for (const auto& [name, flag] : {std::pair{"agent", &flags.agent},
                                    {"model", &flags.model},
                                    {"chat", &flags.chat},
@@ -92,7 +92,7 @@ absl::StatusOr<v1::SessionSpec> SpecOf(const ToolArguments& arguments) {
 absl::StatusOr<std::string> Start(const v1::Environment& environment, const std::string& parent,
                                   const ToolCall& call) {
   auto request = call.NewRequest<v1::StartSessionRequest>();
-  PERCH_ASSIGN_OR_RETURN(*request.mutable_spec(), SpecOf(call.arguments));
+  PERCH_ASSIGN_OR_RETURN(*request.mutable_spec(), SpecOf(call.arguments, call.client.is_remote()));
   request.mutable_spec()->set_parent_id(parent);
   *request.mutable_environment() = environment;
   const auto key = call.arguments.Find<std::string>("key");

@@ -126,7 +126,7 @@ export function verdictCard(page, report, arm) {
         ),
       ),
       arm.config_change && [
-        note("To promote it, set this in config.toml and run ", code("perch stop"), ":"),
+        note("To promote it, set this in config.toml and run ", code("perch reload"), ":"),
         h("pre.output", {}, arm.config_change.trim()),
         slug(arm.arm.path) !== "direct" &&
           note(

@@ -7,7 +7,7 @@ import { listenForKeys, moveInRows, showHelp } from "./keys.js";
 import { showOverview } from "./overview.js";
 import { Page } from "./page.js";
 import { codeOf } from "./problems.js";
-import { currentRoute, go, linkTo, takeCode } from "./route.js";
+import { currentRoute, go, linkTo, takeCode, TENANT_KEY } from "./route.js";
 import { showSession } from "./session.js";
 import { showSessions } from "./sessions.js";
 import { showStyles } from "./styles.js";
@@ -108,7 +108,11 @@ async function navigate() {
     scrollTo(0, 0);
   }
   // After a spent code the browser may still be signed in, and the view finds out. It also reports a daemon that is down.
-  if (code) await signIn(code).catch((error) => codeOf(error) || console.error(error));
+  if (code)
+    await signIn(code).then(
+      () => localStorage.setItem(TENANT_KEY, current.route.tenant),
+      (error) => codeOf(error) || console.error(error),
+    );
   const view = VIEWS.find(({ path }) => path === current.route.view);
   if (view) view.show(current);
   else

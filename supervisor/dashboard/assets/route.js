@@ -2,11 +2,15 @@
 
 /** @typedef {Record<string, string | number | undefined>} Parameters */
 
+// The tenant of the link that signed this browser in, which may be the only one that it sees.
+export const TENANT_KEY = "perch.tenant";
+
 export function currentRoute() {
   const [path, ...query] = location.hash.replace(/^#\/?/, "").split("?");
   const [view, id = ""] = path.split("/");
   const parameters = new URLSearchParams(query.join("?"));
-  return { path, view, id, parameters, tenant: parameters.get("tenant") || "local" };
+  const tenant = parameters.get("tenant") || localStorage.getItem(TENANT_KEY) || "local";
+  return { path, view, id, parameters, tenant };
 }
 
 /** The address of a view, for the current tenant. Empty parameters are left out. @param {string} path @param {Parameters} parameters */

@@ -72,7 +72,19 @@ absl::StatusOr<std::vector<Step>> LoadSteps(const std::string& prompt) {
   return std::vector<Step>{step::Say{"Done."}};
 }
 
+// What the three CLIs' status commands print when they are signed in. Empty for any other command.
+std::string LoginStatus(const std::vector<std::string>& argv) {
+  const std::string command = argv.size() == 3 ? argv[1] + " " + argv[2] : "";
+  if (command == "auth status") return R"({"loggedIn":true,"authMethod":"api_key"})";
+  if (command == "login status") return "Logged in using an API key";
+  return command == "auth list" ? "Anthropic api\nOpenAI api" : "";
+}
+
 absl::Status Run(std::vector<std::string> argv) {
+  if (const std::string status = LoginStatus(argv); !status.empty()) {
+    std::cout << status << '\n';
+    return absl::OkStatus();
+  }
   if (argv.size() == 2 && argv[1] == "--version") {
     std::cout << "0.0.0 (perch-fake-agent)\n";
     return absl::OkStatus();

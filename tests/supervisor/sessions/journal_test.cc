@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/ids.h"
+#include "supervisor/sessions/session_index.h"
 #include "tests/temporary_directory.h"
 
 namespace perch {
@@ -35,7 +36,25 @@ TEST_F(JournalTest, RefusesALaterFormat) {
   Batch batch;
   batch.Put("format", "99");
   ASSERT_TRUE(database_->Write(batch, Durability::kBuffered).ok());
-  EXPECT_THAT(journal_.CheckFormat().ToString(), ::testing::HasSubstr("has format 99"));
+  EXPECT_THAT(journal_.CheckFormat().ToString(), ::testing::HasSubstr("has version 99"));
+}
+
+TEST_F(JournalTest, ASnapshotKeepsTheSessionsThatWereUnfinishedAtItsMoment) {
+  store::v1::SessionRecord record;
+  record.mutable_session()->set_id("early");
+  record.mutable_session()->set_state(v1::SESSION_STATE_RUNNING);
+  Batch begin;
+  Journal::Save(record, v1::SESSION_STATE_UNSPECIFIED, begin);
+  ASSERT_TRUE(database_->Write(begin, Durability::kBuffered).ok());
+  const auto snapshot = database_->TakeSnapshot().value();
+
+  record.mutable_session()->set_state(v1::SESSION_STATE_FAILED);
+  Batch end;
+  Journal::Save(record, v1::SESSION_STATE_RUNNING, end);
+  ASSERT_TRUE(database_->Write(end, Durability::kBuffered).ok());
+
+  EXPECT_THAT(UnfinishedIds(*snapshot).value(), ::testing::ElementsAre("early"));
+  EXPECT_THAT(UnfinishedIds(*database_).value(), ::testing::IsEmpty());
 }
 
 TEST_F(JournalTest, APrefixMustNameOneSession) {

@@ -1,0 +1,23 @@
+// What a caller with a token may start. Each refusal is PERMISSION_DENIED, and names the setting.
+#pragma once
+
+#include <string>
+
+#include "perch/v1/access_service.pb.h"
+#include "perch/v1/session_service.pb.h"
+#include "policy/config.h"
+
+namespace perch {
+
+v1::StartPolicy PolicyOf(const Config& config, const std::string& tenant);
+
+// `spec` has its defaults.
+absl::Status CheckMayStart(const Config& config, const std::string& tenant,
+                           const v1::SessionSpec& spec, const v1::Environment& environment);
+
+// Whether `path`, with its links resolved, is in one of the tenant's directories. The refusal is
+// the same whether or not the path exists.
+absl::Status CheckMayWorkIn(const Config& config, const std::string& tenant,
+                            const std::string& path);
+
+}  // namespace perch

@@ -1,0 +1,184 @@
+#include "supervisor/access/tokens.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/ids.h"
+#include "base/proto_time.h"
+#include "base/sha256.h"
+#include "base/stored_message.h"
+#include "base/text.h"
+#include "policy/tenant.h"
+#include "supervisor/access/certificates.h"
+
+namespace perch {
+namespace {
+
+using store::v1::TokenRecord;
+
+constexpr char kPrefix[] = "token/";
+// So that a list of them fits one response.
+constexpr size_t kMaxTokens = 10'000;
+constexpr absl::Duration kMaxLifetime = absl::Hours(24 * 365 * 100);
+
+absl::Status RateLimitError(absl::string_view limit) {
+  return absl::ResourceExhaustedError(absl::StrCat("rate limit: ", limit));
+}
+
+absl::StatusOr<std::string> TenantOf(const v1::CreateTokenRequest& request) {
+  const bool is_operator = request.role() == v1::ROLE_OPERATOR;
+  if (!is_operator && !request.all_tenants()) return ResolveTenant(request.tenant());
+  if (request.role() == v1::ROLE_ORCHESTRATOR) {
+    return absl::InvalidArgumentError("an orchestrator has one tenant");
+  }
+  if (request.tenant().empty()) return "";
+  return absl::InvalidArgumentError(is_operator ? "an operator acts for every tenant, so name none"
+                                                : "name one tenant or ask for all, not both");
+}
+
+absl::StatusOr<v1::Token> DescribeToken(const v1::CreateTokenRequest& request) {
+  if (!IsTenantName(request.name())) {
+    return absl::InvalidArgumentError(absl::StrCat("a token's name ", kTenantNameRule));
+  }
+  if (request.role() == v1::ROLE_UNSPECIFIED || !v1::Role_IsValid(request.role())) {
+    return absl::InvalidArgumentError("the role must be viewer, orchestrator or operator");
+  }
+  v1::Token token;
+  token.set_name(request.name());
+  token.set_role(request.role());
+  PERCH_ASSIGN_OR_RETURN(*token.mutable_tenant(), TenantOf(request));
+  const absl::Time now = absl::Now();
+  absl::Time expiry = absl::InfiniteFuture();
+  if (request.has_lifetime()) {
+    const absl::Duration lifetime = FromProto(request.lifetime());
+    if (lifetime <= absl::ZeroDuration() || lifetime > kMaxLifetime) {
+      return absl::InvalidArgumentError("the lifetime must be above zero, and at most 100 years");
+    }
+    expiry = now + lifetime;
+  }
+  if (!request.certificate().empty()) {
+    const absl::StatusOr<CertificateFacts> facts = ReadCertificate(request.certificate());
+    if (!facts.ok()) return WithContext("the certificate", facts.status());
+    if (facts->expire_time <= now) return absl::InvalidArgumentError("the certificate has expired");
+    token.set_certificate_sha256(facts->sha256);
+    expiry = std::min(expiry, facts->expire_time);
+  }
+  *token.mutable_create_time() = ToProto(now);
+  if (expiry != absl::InfiniteFuture()) *token.mutable_expire_time() = ToProto(expiry);
+  return token;
+}
+
+}  // namespace
+
+absl::Status LiveToken::CheckValid() const {
+  if (revoked_) return absl::UnauthenticatedError("the token was revoked");
+  if (token().has_expire_time() && FromProto(token().expire_time()) <= absl::Now()) {
+    return absl::UnauthenticatedError(absl::StrCat("the token ", token().name(), " has expired"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LiveToken::CountCall(uint32_t per_second, absl::Time now) {
+  const absl::Time furthest = now + absl::Seconds(1);
+  const std::lock_guard lock(mutex_);
+  // The upper bound matters only after the clock was set back.
+  paid_until_ = std::clamp(paid_until_, now, furthest);
+  const absl::Time next = paid_until_ + absl::Seconds(1) / per_second;
+  if (next > furthest) {
+    return RateLimitError(absl::StrCat(per_second, " calls a second (api.requests_per_second)"));
+  }
+  paid_until_ = next;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<void>> LiveToken::OpenCall(uint32_t limit) {
+  const std::lock_guard lock(mutex_);
+  if (std::cmp_greater(open_calls_.use_count(), limit)) {
+    return RateLimitError(absl::StrCat(limit, " calls at once (api.max_open_calls)"));
+  }
+  // Wrapped, so that copies of the result count once.
+  return std::make_shared<std::shared_ptr<void>>(open_calls_);
+}
+
+absl::Status Tokens::Load() {
+  return ScanMessages<TokenRecord>(database_, kPrefix, "", [this](TokenRecord record) {
+    Add(std::move(record));
+    return true;
+  });
+}
+
+void Tokens::Add(TokenRecord record) {
+  const auto live = std::make_shared<LiveToken>(std::move(record));
+  const std::lock_guard lock(mutex_);
+  by_name_[live->token().name()] = by_sha256_[live->sha256()] = live;
+}
+
+absl::StatusOr<v1::CreateTokenResponse> Tokens::Create(const v1::CreateTokenRequest& request) {
+  v1::CreateTokenResponse response;
+  PERCH_ASSIGN_OR_RETURN(*response.mutable_token(), DescribeToken(request));
+  TokenRecord record;
+  *record.mutable_token() = response.token();
+  record.set_sha256(response.token().certificate_sha256());
+  if (record.sha256().empty()) {
+    // 200 random bits, so a fast hash without a salt is safe.
+    response.set_secret(absl::StrCat("perchkey_", RandomId(), RandomId()));
+    record.set_sha256(Sha256Hex(response.secret()));
+  }
+
+  const std::lock_guard change(change_mutex_);
+  if (by_name_.contains(request.name())) {
+    return absl::AlreadyExistsError(
+        absl::StrCat("there is a token ", request.name(), "; revoke it, or choose another name"));
+  }
+  if (const auto same = by_sha256_.find(record.sha256()); same != by_sha256_.end()) {
+    return absl::AlreadyExistsError(
+        absl::StrCat("the token ", same->second->token().name(), " has this certificate"));
+  }
+  if (by_name_.size() >= kMaxTokens) {
+    return absl::ResourceExhaustedError(absl::StrCat("there are ", kMaxTokens, " tokens already"));
+  }
+  Batch batch;
+  batch.Put(kPrefix + request.name(), record.SerializeAsString());
+  PERCH_RETURN_IF_ERROR(database_.Write(batch, Durability::kSynced));
+  Add(std::move(record));
+  return response;
+}
+
+absl::StatusOr<v1::Token> Tokens::Revoke(const std::string& name) {
+  const std::lock_guard change(change_mutex_);
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end()) {
+    return absl::NotFoundError(absl::StrCat("no token has the name \"", OneLine(name, 80), "\""));
+  }
+  const std::shared_ptr<LiveToken> live = found->second;
+  // First, so that a full disk keeps no token alive.
+  live->Revoke();
+  Batch batch;
+  batch.Delete(kPrefix + name);
+  PERCH_RETURN_IF_ERROR(WithContext("the token is refused only until the daemon restarts",
+                                    database_.Write(batch, Durability::kSynced)));
+  const std::lock_guard lock(mutex_);
+  by_sha256_.erase(live->sha256());
+  by_name_.erase(found);
+  return live->token();
+}
+
+v1::ListTokensResponse Tokens::List() const {
+  v1::ListTokensResponse list;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, live] : by_name_) *list.add_tokens() = live->token();
+  return list;
+}
+
+absl::StatusOr<std::shared_ptr<LiveToken>> Tokens::Find(const std::string& sha256) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_sha256_.find(sha256);
+  if (found == by_sha256_.end()) {
+    return absl::UnauthenticatedError("the token or certificate is unknown, or was revoked");
+  }
+  PERCH_RETURN_IF_ERROR(found->second->CheckValid());
+  return found->second;
+}
+
+}  // namespace perch
