@@ -121,7 +121,7 @@ class TestTls:
         with pytest.raises(errors.Unauthenticated):
             connect(remote.settings).get("s")
         with pytest.raises(errors.Untrusted, match="PERCH_CA_FILE"):
-            connect(dataclasses.replace(viewer, ca_file=None)).get("s")
+            connect(dataclasses.replace(viewer, ca_file=None), patience=0).get("s")
         remote.cli("token", "revoke", "looker")
         with pytest.raises(errors.Unauthenticated):
             list(connect(viewer).watch("s"))
@@ -134,14 +134,11 @@ class TestTls:
         with pytest.raises(errors.PermissionDenied):
             client.start(agent(remote.daemon))
 
-    def test_a_certificate_for_another_name_is_untrusted(self, remote, connect, perch_config):
-        settings = remote.token("ci")
-        names = {"api.listen": settings.address, "api.names": ["elsewhere.test"]}
-        remote.daemon.configure({**perch_config, **names})
-        remote.daemon.restart()
+    def test_a_certificate_for_another_name_is_untrusted(self, remote, connect):
+        same_port = remote.settings.address.replace("127.0.0.1", "[::ffff:127.0.0.1]")
 
         with pytest.raises(errors.Untrusted):
-            connect(settings, patience=0).get("s")
+            connect(dataclasses.replace(remote.settings, address=same_port), patience=0).get("s")
 
     def test_calls_over_the_rate_limit_wait_their_turn(
         self, remote, connect, repeats, perch_config

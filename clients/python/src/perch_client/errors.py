@@ -141,7 +141,7 @@ _BY_CODE: dict[grpc.StatusCode, type[PerchError]] = {
 # gRPC reports a connection that breaks inside a frame as one of these.
 _BROKEN_FRAME = (grpc.StatusCode.UNKNOWN, grpc.StatusCode.INTERNAL)
 # gRPC tells a failed verification from an outage only in words, which vary with its version.
-_UNTRUSTED = ("certificate_verify_failed", "not in peer certificate", "hostname verification")
+_UNTRUSTED = ("certificate verify failed", "not in peer certificate", "hostname verification")
 
 
 def from_rpc_error(error: grpc.RpcError) -> PerchError:
@@ -150,10 +150,11 @@ def from_rpc_error(error: grpc.RpcError) -> PerchError:
     code, message = call.code(), call.details() or ""
     reason = next((v for k, v in call.trailing_metadata() or () if k == "perch-error"), None)
 
+    words = message.lower().replace("_", " ")
     kind = _BY_CODE.get(code, PerchError)
     if reason is None and code in _BROKEN_FRAME:
         kind = Unavailable
-    elif reason is None and kind is Unavailable and any(w in message.lower() for w in _UNTRUSTED):
+    elif reason is None and kind is Unavailable and any(w in words for w in _UNTRUSTED):
         kind = Untrusted
     elif kind is NotFound and reason in ("expired", "purged"):
         kind = Gone
