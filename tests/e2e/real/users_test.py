@@ -20,11 +20,14 @@ def test_edits_a_worktree_and_resumes_as_its_tenants_user(agent):
     chat = ["--agent", agent.name, "--chat", "work", "--worktree", "--system", "Be brief."]
     try:
         first = machine.serve().run("red", *chat, "edit the file")
-        # A spend limit puts a gateway in the way.
-        second = machine.run("red", *chat, "--max-spend", "5", "and now?")
+        # This puts a gateway in the way.
+        agent.perch.configure({"style": {"shrink_tools": True}})
+        agent.perch.ok("reload")
+        second = machine.run("red", *chat, "and now?")
 
         for session in (first, second):
             assert outcome(session) == ("SUCCEEDED", "COMPLETED"), session["exit_detail"]
+        assert second["traffic"]["usage_by_model"]
         assert first["agent_version"] == agent.pinned_version()
         assert f"+{UIDS['red']}\n" in machine.text(first, first["worktree"]["diff"])
         assert carries(agent.provider.requests()[0], "Be brief.")
