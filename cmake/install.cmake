@@ -19,7 +19,6 @@ install(FILES deploy/alerts.yml deploy/config.toml deploy/grafana.json deploy/pr
 
 install(CODE "set(perch \"$<TARGET_FILE:perch>\")
               set(companions ${companions})
-              set(scratch \"${PROJECT_BINARY_DIR}/package\")
               set(source \"${PROJECT_SOURCE_DIR}\")
               set(data \"${data}\")" COMPONENT programs)
 install(SCRIPT cmake/install_help.cmake COMPONENT programs)

@@ -18,6 +18,8 @@ become_root_directory() {
   mkdir -p "$root/srv/perch.git" "$root/mnt"
   mount --bind -o ro "$(git -c safe.directory="$PWD" rev-parse --git-common-dir)" "$root/srv/perch.git"
   mount -t proc proc "$root/proc"
+  # Otherwise the root's systemd would set this machine's kernel variables.
+  mount --bind -o ro "$root/proc/sys" "$root/proc/sys"
   mount -t sysfs -o ro sysfs "$root/sys"
   mount -t cgroup2 cgroup2 "$root/sys/fs/cgroup"
   mount -t tmpfs tmpfs "$root/run"
@@ -69,7 +71,7 @@ check_service() {
     die "systemd needs cgroup v2 mounted"
   cgroup=$hierarchy/perch-proof-$$
   mkdir "$cgroup"
-  trap 'echo 1 >"$cgroup/cgroup.kill"; wait; remove_cgroup' EXIT
+  trap 'echo 1 >"$cgroup/cgroup.kill"; wait 2>/dev/null; remove_cgroup' EXIT
   (
     echo "$BASHPID" >"$cgroup/cgroup.procs"
     exec "${NAMESPACES[@]}" --net "$self" "$release" "$root" --inside /lib/systemd/systemd \

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What an administrator does with the package, under a real systemd. clean-root.sh feeds this to a
-# shell in its root, where the package is installed. It purges the package, so run it nowhere else.
+# shell in its root, where the package's dependencies are installed. It deletes the service's data,
+# so it refuses to run anywhere else.
 
 step() { echo "-- $*"; }
 
@@ -33,12 +34,19 @@ systemctl_show() { sudo systemctl show --value --property "$1" perch; }
 main() {
   set -euo pipefail
   local gate=/tmp/perch-gate-$RANDOM session before
+  [[ $(systemd-detect-virt --container) == container-other && $USER == tester ]] ||
+    fail "this is not the root that clean-root.sh boots"
   cd /tmp
   sudo systemctl is-system-running --wait >/dev/null || true
 
-  step "the unit is valid and enabled, and a client never starts the service's daemon"
+  step "an install enables and starts a valid unit, and a client never starts its daemon"
+  sudo dpkg --purge perch &>/dev/null
+  sudo rm -rf /etc/systemd/system/perch.service.d /var/lib/perch
+  sudo dpkg --install ~/perch_*.deb >/dev/null
   sudo systemd-analyze verify --man=no perch.service
   says enabled sudo systemctl is-enabled perch
+  says running systemctl_show SubState
+  sudo systemctl stop perch
   says "service is not running" sudo perch status
   says "sudo -u perch perch serve" sudo perch serve
 

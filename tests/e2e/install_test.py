@@ -82,7 +82,7 @@ def test_the_man_page_and_the_completion_have_all_that_help_has(perch, usr):
         assert not path or section, path
         assert all(flag in section[1] for flag in own), path
         assert set(complete(perch, *path, "--")) >= flags - {"--version"}, path
-        assert not path or path[-1] in complete(perch, *path[:-1], "")
+    assert complete(perch, "") == [path[0] for path in table if len(path) == 1]
     assert (usr / "share/man/man1/perch-keeper.1.gz").resolve() == page
     rendered = subprocess.run(
         ["groff", "-man", "-ww", "-z"],
@@ -142,7 +142,7 @@ def test_a_tab_completes_commands_flags_values_and_files(perch, usr, shell):
     try:
         enter(setup.format(usr / "share"), "ready")
         # A stand-in records the completed line.
-        line = "perch ru\t--age\tcod\t--path=hea\t--system-file sys\t"
+        line = "perch ru\t--no-f\t--agent cod\t--path=hea\t--system-file sys\t"
         (usr / "bin/perch").rename(usr / "bin/real")
         (usr / "bin/perch").write_text(
             '#!/bin/sh\n[ "$1" != complete ] || exec real "$@"\nprintf "%s\\n" "$@" >words\n'
@@ -154,9 +154,8 @@ def test_a_tab_completes_commands_flags_values_and_files(perch, usr, shell):
         process.wait()
         os.close(terminal)
         os.close(far_end)
-    assert (perch.work / "words").read_text().splitlines() == [
-        *["run", "--agent", "codex", "--path=headroom", "--system-file", "system text.md"]
-    ]
+    words = (perch.work / "words").read_text().replace("\n", "|")
+    assert words == "run|--no-fallback|--agent|codex|--path=headroom|--system-file|system text.md|"
 
 
 def uncommented(marks):
@@ -251,5 +250,5 @@ def test_the_cpp_example_builds_against_the_installed_stubs_and_runs_a_task(perc
     for _ in range(2):
         printed = output(*run, cwd=perch.work)
         assert printed.startswith("SESSION_STATE_SUCCEEDED\n") and "from C++" in printed
-    assert len(perch.launches()) == 1
+    assert len(perch.json("ls")["sessions"]) == 1
     assert [path.name for path in (usr / "include/perch").iterdir()] == ["v1"]
