@@ -20,7 +20,7 @@ namespace {
 constexpr char kHeaderName[] = "perch-backup.json";
 constexpr char kSummaryName[] = "summary.json";
 constexpr char kSumsPrefix[] = "sums/";
-constexpr size_t kSumsPerFile = 1000;
+constexpr size_t kSumsPerFile = 100;
 constexpr size_t kPieceBytes = 256 << 10;
 constexpr size_t kMaxWholeBytes = 64 << 20;
 

@@ -78,7 +78,7 @@ Diagnosis DiagnoseUser(const Patient& patient, const std::string& tenant, const 
   if (user.empty()) return {tenant + " runs as the daemon's user"};
   const std::string key = absl::StrCat("tenants.", tenant, ".user");
   if (const absl::Status found = FindUnixUser(user).status(); !found.ok()) {
-    return {absl::StrCat(tenant, ": ", found.message()),
+    return {absl::StrCat(key, ", \"", user, "\": ", found.message()),
             absl::StrCat("make that user with `useradd --create-home`, or correct ", key)};
   }
   // A service has capabilities that its user's shell lacks.

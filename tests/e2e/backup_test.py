@@ -103,11 +103,11 @@ def test_a_backup_goes_through_a_pipe(perch, other):
     assert other.ok("cat", ref) == noise(100_000)
 
 
-def test_a_backup_of_over_a_thousand_files_restores(perch, api, other):
-    refs = [api.put(noise(17_000, seed)).content.ref for seed in range(1001)]
+def test_a_backup_with_several_lists_of_checksums_restores(perch, api, other):
+    refs = [api.put(noise(17_000, seed)).content.ref for seed in range(101)]
 
-    assert other.json("restore", back_up(perch))["backup"]["artifacts"] == "1001"
-    assert other.ok("cat", refs[500]) == noise(17_000, 500)
+    assert other.json("restore", back_up(perch))["backup"]["artifacts"] == "101"
+    assert other.ok("cat", refs[50]) == noise(17_000, 50)
 
 
 def test_no_key_of_a_session_that_could_still_run_launches_after_a_restore(perch, other):

@@ -89,3 +89,18 @@ def test_a_purge_frees_a_disk_too_full_to_record_it(small):
     small.ok("purge", "--all")
     assert "purged" in small.error("cat", stdout["ref"])
     assert outcome(small.sh("true"))[0] == "SUCCEEDED"
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_full_disk_can_be_backed_up(small, restart):
+    content = os.urandom(3 << 20)
+    ref = small.ok("put", stdin=content).decode().strip()
+    fill(small)
+    if restart:
+        small.kill_daemon()
+
+    small.ok("backup", "backup.tar")
+
+    with contextlib.closing(Perch(small.root, home=small.root / "other")) as other:
+        other.ok("restore", "backup.tar")
+        assert other.ok("cat", ref) == content

@@ -96,10 +96,9 @@ def test_a_later_journal_is_not_even_opened(perch):
     assert perch.show(session["id"]) == session
 
 
-@pytest.mark.parametrize(
-    "name, field", [("exit", FIELD_1), ("started", FIELD_15), ("gateway/account", FIELD_15)]
-)
-def test_a_later_keepers_files_wait_for_a_daemon_that_can_read_them(perch, name, field):
+@pytest.mark.parametrize("name", ["exit", "started", "gateway/account"])
+def test_a_later_keepers_files_wait_for_a_daemon_that_can_read_them(perch, name):
+    field = FIELD_1 if name == "exit" else FIELD_15
     session = perch.start(
         "--max-spend", "1", "--", "sh", "-c", f"echo x >> n; {gate('go')}; echo a"
     )
@@ -132,9 +131,10 @@ def test_a_later_keeper_is_told_nothing_but_a_cancel_and_is_not_replaced(perch):
         perch.ok("queue", "resume")
         wait_until(lambda: LATER in perch.show(session)["wait_detail"] and len(heard) > 1)
         assert not any(heard) and not perch.keepers()
-        perch.popen("cancel", session).communicate()
+        cancel = perch.popen("cancel", session)
         wait_until(lambda: framed(b"\x1a\x00\x78\x01") in heard)
 
+    cancel.communicate(timeout=DEADLINE)
     assert outcome(perch.wait(session))[0] == "CANCELLED"
     assert not (perch.work / "launched").exists()
 
