@@ -17,7 +17,7 @@ install(FILES deploy/alerts.yml deploy/config.toml deploy/grafana.json deploy/pr
               deploy/systemd/tenant-users.conf
         DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples COMPONENT programs)
 
-install(CODE "set(perch \"$<TARGET_FILE:perch>\")
+install(CODE "set(built_perch \"$<TARGET_FILE:perch>\")
               set(companions ${companions})
               set(source \"${PROJECT_SOURCE_DIR}\")
               set(data \"${data}\")" COMPONENT programs)

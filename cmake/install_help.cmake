@@ -5,7 +5,7 @@ set(pages ${CMAKE_INSTALL_PREFIX}/${data}/man/man1)
 set(staged $ENV{DESTDIR}${pages})
 message(STATUS "Installing: ${staged}/perch.1.gz")
 file(MAKE_DIRECTORY ${staged})
-execute_process(COMMAND env PERCH_HOME=/nonexistent PERCH_ADDRESS= ${perch} manual COMMAND gzip -9n
+execute_process(COMMAND env PERCH_HOME=/nonexistent PERCH_ADDRESS= ${built_perch} manual COMMAND gzip -9n
                 OUTPUT_FILE ${staged}/perch.1.gz COMMAND_ERROR_IS_FATAL ANY)
 file(CHMOD ${staged}/perch.1.gz PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
 list(APPEND CMAKE_INSTALL_MANIFEST_FILES ${pages}/perch.1.gz)
