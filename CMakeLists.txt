@@ -29,6 +29,9 @@ if(PERCH_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests EXCLUDE_FROM_ALL)
   add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
+  # Only to give clang-tidy its command. The tests build it against an installed tree.
+  add_library(cpp_example OBJECT EXCLUDE_FROM_ALL clients/cpp/run_task.cc)
+  target_link_libraries(cpp_example PRIVATE perch_grpc)
 endif()
 
 if(PERCH_BATCH)
