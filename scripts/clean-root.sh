@@ -71,13 +71,14 @@ check_service() {
     die "systemd needs cgroup v2 mounted"
   cgroup=$hierarchy/perch-proof-$$
   mkdir "$cgroup"
-  trap 'echo 1 >"$cgroup/cgroup.kill"; wait 2>/dev/null; remove_cgroup' EXIT
+  trap remove_cgroup EXIT
   (
     echo "$BASHPID" >"$cgroup/cgroup.procs"
     exec "${NAMESPACES[@]}" --net "$self" "$release" "$root" --inside /lib/systemd/systemd \
       --unit=basic.target
   ) &
   outer=$!
+  disown
   until init=$(pgrep --parent "$outer") && [[ -S /proc/$init/root/run/systemd/private ]]; do
     kill -0 "$outer" 2>/dev/null || die "systemd did not start"
     sleep 0.2
@@ -87,6 +88,7 @@ check_service() {
 }
 
 remove_cgroup() {
+  echo 1 >"$cgroup/cgroup.kill"
   while grep -q 'populated 1' "$cgroup/cgroup.events"; do sleep 0.1; done
   find "$cgroup" -depth -type d -delete
 }

@@ -67,6 +67,8 @@ main() {
   before=$(daemon_pid)
   sudo systemctl restart perch
   [[ $(daemon_pid) != "$before" ]] || fail "the restart left the old daemon"
+  sudo perch stop >/dev/null
+  says SESSION_STATE_RUNNING sudo perch show --json "$session"
   sudo systemctl stop perch
   sudo systemctl start perch
   before=$(daemon_pid)
