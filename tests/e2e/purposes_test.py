@@ -18,6 +18,7 @@ def sources(perch):
         tools = {f"recall_{purpose}": text(f"marker-of-{purpose}")}
         source = {"kind": "memory", "purpose": purpose, "reads": list(tools)}
         source["command"] = command(perch.root / f"{purpose}.json", tools)
+        source["tenants"] = ["local", "other"]
         perch.configure({f"knowledge.{purpose}": source})
 
 

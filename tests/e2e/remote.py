@@ -47,7 +47,7 @@ class Caller:
 
         return call
 
-    def attempt(self, name, **fields):
+    def attempt(self, name, /, **fields):
         """The name of the status code, and the message."""
         try:
             result = getattr(self, name)(**fields)

@@ -35,6 +35,9 @@ def test_the_plans_know_every_crash_point_in_the_source():
         *POINTS,
         *GATEWAY_POINTS,
         *STORE_POINTS,
+        # backup_test.py crashes at these.
+        "restore.after_unpack",
+        "restore.after_move",
     }
 
 
