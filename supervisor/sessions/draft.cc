@@ -10,6 +10,7 @@
 #include "supervisor/canary/canaries.h"
 #include "supervisor/sessions/request.h"
 #include "supervisor/sessions/session_style.h"
+#include "supervisor/sessions/session_user.h"
 #include "supervisor/workspace/checkout.h"
 
 namespace perch {
@@ -31,6 +32,7 @@ std::string TitleOf(const v1::SessionSpec& spec) {
 absl::Status AddWorkspace(const Services& services, store::v1::SessionRecord& record) {
   const v1::SessionSpec& spec = record.session().spec();
   const v1::Workspace& workspace = spec.workspace();
+  if (!record.user_fault().empty()) return absl::OkStatus();
   PERCH_ASSIGN_OR_RETURN(const std::string directory,
                          ResolveDirectory(workspace.has_worktree_of() ? workspace.worktree_of()
                                                                       : workspace.directory()));
@@ -58,13 +60,18 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
   spec = request.spec();
   PERCH_RETURN_IF_ERROR(ApplyTrial(CanaryStore(*services.database), tenant, spec));
   PERCH_ASSIGN_OR_RETURN(spec, WithDefaults(std::move(spec), config));
-  if (caller.token)
-    PERCH_RETURN_IF_ERROR(CheckMayStart(config, tenant, spec, request.environment()));
-  PERCH_RETURN_IF_ERROR(DraftStyle(services, record));
-  PERCH_RETURN_IF_ERROR(AddWorkspace(services, record));
-  if (caller.token && record.has_worktree()) {
-    PERCH_RETURN_IF_ERROR(WithContext(
-        "the repository", CheckMayWorkIn(config, tenant, record.worktree().repository())));
+  DraftUser(config, services.home, tenant, record);
+  {
+    // Its directories are seen as its user sees them. The store is out of reach meanwhile.
+    PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(record.user()));
+    if (caller.token)
+      PERCH_RETURN_IF_ERROR(CheckMayStart(config, tenant, spec, request.environment()));
+    PERCH_RETURN_IF_ERROR(DraftStyle(services, record));
+    PERCH_RETURN_IF_ERROR(AddWorkspace(services, record));
+    if (caller.token && record.has_worktree()) {
+      PERCH_RETURN_IF_ERROR(WithContext(
+          "the repository", CheckMayWorkIn(config, tenant, record.worktree().repository())));
+    }
   }
   if (!spec.parent_id().empty()) {
     const auto parent = services.journal.Find(tenant, spec.parent_id());
