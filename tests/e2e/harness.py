@@ -126,7 +126,8 @@ class Perch:
     def call(self, *arguments, stdin=b"", **options):
         process = self.popen(*arguments, stdin=subprocess.PIPE, **options)
         try:
-            out, err = process.communicate(stdin, timeout=DEADLINE)
+            # One command may be a whole bench, of hundreds of sessions.
+            out, err = process.communicate(stdin, timeout=4 * DEADLINE)
         finally:
             process.kill()
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)
