@@ -49,7 +49,7 @@ bool IsHostName(absl::string_view name) {
   return !labels.empty() && name.size() <= 253 && HasOnly(labels, ".-_");
 }
 
-void ReadListenAddress(ConfigTable& table, ListenAddress& address) {
+void ReadListenAddress(ConfigTable& table, absl::string_view example, ListenAddress& address) {
   std::string listen;
   table.Text("listen", listen);
   if (!table.Has("listen")) return;
@@ -64,13 +64,13 @@ void ReadListenAddress(ConfigTable& table, ListenAddress& address) {
   if (colon == std::string::npos || !absl::SimpleAtoi(listen.substr(colon + 1), &address.port) ||
       address.port < 0 || address.port > 65535 ||
       inet_pton(family, address.host.c_str(), &parsed) != 1) {
-    table.Reject("listen",
-                 "must be an address with a port, such as \"127.0.0.1:7411\", or \"off\"");
+    table.Reject("listen", absl::StrCat("must be an address with a port, such as \"", example,
+                                        "\", or \"off\""));
   }
 }
 
 void ReadApi(ConfigTable& table, TcpConfig& tcp, CallLimits& limits) {
-  ReadListenAddress(table, tcp.listen);
+  ReadListenAddress(table, "0.0.0.0:7410", tcp.listen);
   table.Text("certificate", tcp.certificate);
   table.Text("key", tcp.key);
   if (tcp.certificate.empty() != tcp.key.empty()) {

@@ -51,7 +51,7 @@ struct TenantConfig {
 bool IsHostName(absl::string_view name);
 
 // Reads the key "listen", if the table has it.
-void ReadListenAddress(ConfigTable& table, ListenAddress& address);
+void ReadListenAddress(ConfigTable& table, absl::string_view example, ListenAddress& address);
 void ReadApi(ConfigTable& table, TcpConfig& tcp, CallLimits& limits);
 void ReadTenantPolicy(ConfigTable& table, TenantConfig& tenant);
 

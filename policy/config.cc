@@ -153,7 +153,7 @@ void ReadProjection(ConfigTable& table, const PathsConfig& paths, ProjectionConf
 void ReadHttp(ConfigTable& table, HttpConfig& http) {
   table.TextList("hosts", http.hosts);
   http.may_take_other_port = !table.Has("listen");
-  ReadListenAddress(table, http.listen);
+  ReadListenAddress(table, "127.0.0.1:7411", http.listen);
 }
 
 void ReadStyle(ConfigTable& table, const std::string& path, StyleConfig& style) {

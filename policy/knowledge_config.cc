@@ -108,14 +108,12 @@ void ReadKnowledge(ConfigTable& table, KnowledgeConfig& sources) {
           source.url == other.url && source.command == other.command &&
           source.environment == other.environment &&
           (source.url.empty() || source.token_variable == other.token_variable);
-      if ((in_one_group || is_one_store) && about.purpose() != other.about.purpose()) {
+      const bool has_its_purpose = about.purpose() == other.about.purpose();
+      if ((in_one_group || is_one_store) && !(has_its_purpose && source.tenants == other.tenants)) {
         table.Reject(name,
                      absl::StrCat(in_one_group ? "is in a group with " : "is the same server as ",
-                                  other_name, ", which has another purpose"));
-      }
-      if (in_one_group && source.tenants != other.tenants) {
-        table.Reject(name,
-                     absl::StrCat("is in a group with ", other_name, ", which has other tenants"));
+                                  other_name, ", which has ",
+                                  has_its_purpose ? "other tenants" : "another purpose"));
       }
     }
   }

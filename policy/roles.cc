@@ -59,7 +59,7 @@ constexpr CallRule kRules[] = {
     {"perch.v1.AccessService/CreateToken", kOperator},
     {"perch.v1.AccessService/ListTokens", kOperator},
     {"perch.v1.AccessService/RevokeToken", kOperator},
-    {"perch.v1.AccessService/GetCaller", kViewer},
+    {"perch.v1.AccessService/GetCaller", kViewer, kOnPage},
 
     {"grpc.health.v1.Health/Check", kViewer},
     {"grpc.health.v1.Health/Watch", kViewer},

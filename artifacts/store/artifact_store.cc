@@ -220,11 +220,11 @@ absl::StatusOr<std::vector<Record>> ArtifactStore::List(std::string& position) c
 absl::StatusOr<std::vector<Record>> ArtifactStore::List(const Database::Snapshot& snapshot,
                                                         std::string& position) {
   std::vector<Database::Entry> entries;
-  PERCH_RETURN_IF_ERROR(snapshot.Scan(
-      kRecordPrefix, position + '\0', [&entries](absl::string_view ref, absl::string_view value) {
-        entries.push_back({std::string(ref), std::string(value)});
-        return entries.size() < kPageSize;
-      }));
+  PERCH_RETURN_IF_ERROR(snapshot.Scan(kRecordPrefix, position + '\0',
+                                      [&entries](absl::string_view ref, absl::string_view value) {
+                                        entries.push_back({std::string(ref), std::string(value)});
+                                        return entries.size() < kPageSize;
+                                      }));
   return ParsePage(entries, position);
 }
 

@@ -9,7 +9,7 @@
 
 namespace perch {
 
-// With this metadata, a caller on the Unix socket takes on the token of that SHA-256.
+// With this metadata, a caller on the Unix socket takes on the token of that id.
 inline constexpr char kActAsKey[] = "perch-as";
 
 // Who makes one call, and for which tenant.
@@ -17,9 +17,12 @@ struct Caller {
   bool is_operator() const { return !token || token->token().role() == v1::ROLE_OPERATOR; }
   // These three are empty for the socket's owner.
   std::string name() const { return token ? token->token().name() : ""; }
-  std::string token_sha256() const { return token ? token->sha256() : ""; }
+  std::string token_id() const { return token ? token->id() : ""; }
   // Also empty for any other who sees every tenant.
-  std::string only_tenant() const { return token ? token->token().tenant() : ""; }
+  std::string only_tenant() const {
+    if (!token || token->token().all_tenants()) return "";
+    return token->token().tenant().empty() ? kDefaultTenant : token->token().tenant();
+  }
 
   // A call that lasts asks this before each thing that it sends or takes.
   absl::Status CheckStillValid() const { return token ? token->CheckValid() : absl::OkStatus(); }

@@ -175,7 +175,8 @@ absl::StatusOr<CertificateFacts> ReadCertificate(absl::string_view pem) {
   }
   return CertificateFacts{ToPem(certificate),
                           absl::BytesToHexString({reinterpret_cast<char*>(digest.data()), size}),
-                          absl::FromTM(expiry, absl::UTCTimeZone())};
+                          absl::FromTM(expiry, absl::UTCTimeZone()),
+                          (X509_get_key_usage(certificate.get()) & KU_DIGITAL_SIGNATURE) != 0};
 }
 
 absl::Status CheckKeyPair(const KeyPair& pair) {

@@ -32,6 +32,8 @@ struct CertificateFacts {
   // Of its DER form.
   std::string sha256;
   absl::Time expire_time;
+  // False if it may only sign other certificates.
+  bool fits_client = true;
 };
 // Reads the first certificate in `pem`. INVALID_ARGUMENT if there is none.
 absl::StatusOr<CertificateFacts> ReadCertificate(absl::string_view pem);

@@ -20,20 +20,20 @@ using FoundToken = absl::StatusOr<std::shared_ptr<LiveToken>>;
 
 constexpr char kAuthorizationKey[] = "authorization";
 
-absl::string_view View(grpc::string_ref text) { return {text.data(), text.size()}; }
+absl::string_view View(const grpc::string_ref& text) { return {text.data(), text.size()}; }
 
 absl::string_view ValueIn(const Metadata& metadata, const char* key) {
   const auto found = metadata.find(key);
   return found == metadata.end() ? "" : View(found->second);
 }
 
-FoundToken FindByBearer(const Tokens& tokens, absl::string_view header) {
+FoundToken FindByBearer(const TokenRegistry& tokens, absl::string_view header) {
   constexpr absl::string_view kScheme = "Bearer ";
   if (!absl::StartsWithIgnoreCase(header, kScheme)) {
     return absl::UnauthenticatedError("the authorization must be \"Bearer TOKEN\"");
   }
   FoundToken found =
-      tokens.Find(Sha256Hex(absl::StripAsciiWhitespace(header.substr(kScheme.size()))));
+      tokens.FindByHash(Sha256Hex(absl::StripAsciiWhitespace(header.substr(kScheme.size()))));
   // A certificate is no secret.
   if (found.ok() && !(*found)->token().certificate_sha256().empty()) {
     return absl::UnauthenticatedError("a certificate is not a bearer token");
@@ -43,14 +43,14 @@ FoundToken FindByBearer(const Tokens& tokens, absl::string_view header) {
 
 // TLS has shown that the peer holds the certificate's key. gRPC wrote the PEM, and parsing it anew
 // would take longer than the rest of a call.
-FoundToken FindByCertificate(const Tokens& tokens, absl::string_view pem) {
+FoundToken FindByCertificate(const TokenRegistry& tokens, absl::string_view pem) {
   std::string der;
   absl::ConsumePrefix(&pem, "-----BEGIN CERTIFICATE-----");
   absl::Base64Unescape(pem.substr(0, pem.find('-')), &der);
-  return tokens.Find(Sha256Hex(der));
+  return tokens.FindByHash(Sha256Hex(der));
 }
 
-FoundToken Authenticate(const Tokens& tokens, const Metadata& metadata,
+FoundToken Authenticate(const TokenRegistry& tokens, const Metadata& metadata,
                         const grpc::AuthContext& connection) {
   if (metadata.contains(kAuthorizationKey)) {
     return FindByBearer(tokens, ValueIn(metadata, kAuthorizationKey));
@@ -68,7 +68,8 @@ std::string WordFor(v1::Role role) {
 
 absl::Status CheckRole(const v1::Token& token, const CallRule* rule) {
   if (rule == nullptr) return absl::UnimplementedError("this daemon has no such method");
-  if (token.role() >= rule->least_role) return absl::OkStatus();
+  // A later release's role counts for nothing here.
+  if (v1::Role_IsValid(token.role()) && token.role() >= rule->least_role) return absl::OkStatus();
   return absl::PermissionDeniedError(absl::StrCat(
       rule->method.substr(rule->method.find('/') + 1), " needs the role ",
       WordFor(rule->least_role), ", and the token ", token.name(), " has ", WordFor(token.role())));
@@ -76,7 +77,7 @@ absl::Status CheckRole(const v1::Token& token, const CallRule* rule) {
 
 class Doorkeeper final : public grpc::AuthMetadataProcessor {
  public:
-  Doorkeeper(const Tokens& tokens, std::function<CallLimits()> limits, Gate::Refused refused)
+  Doorkeeper(const TokenRegistry& tokens, std::function<CallLimits()> limits, Gate::Refused refused)
       : tokens_(tokens), limits_(std::move(limits)), refused_(std::move(refused)) {}
 
   bool IsBlocking() const override { return false; }
@@ -99,7 +100,7 @@ class Doorkeeper final : public grpc::AuthMetadataProcessor {
     return CheckRole(token->token(), FindCallRule(absl::StripPrefix(path, "/")));
   }
 
-  const Tokens& tokens_;
+  const TokenRegistry& tokens_;
   const std::function<CallLimits()> limits_;
   const Gate::Refused refused_;
 };
@@ -112,7 +113,8 @@ absl::StatusOr<Caller> Gate::Identify(const grpc::ServerContextBase& context,
   const bool is_local = absl::StartsWith(context.peer(), "unix:");
   Caller caller;
   if (is_local && metadata.contains(kActAsKey)) {
-    PERCH_ASSIGN_OR_RETURN(caller.token, tokens_.Find(std::string(ValueIn(metadata, kActAsKey))));
+    PERCH_ASSIGN_OR_RETURN(caller.token,
+                           tokens_.FindById(std::string(ValueIn(metadata, kActAsKey))));
   } else if (!is_local || metadata.contains(kAuthorizationKey)) {
     PERCH_ASSIGN_OR_RETURN(caller.token, Authenticate(tokens_, metadata, *context.auth_context()));
   } else {
@@ -123,6 +125,8 @@ absl::StatusOr<Caller> Gate::Identify(const grpc::ServerContextBase& context,
   if (is_local)
     PERCH_RETURN_IF_ERROR(caller.token->CountCall(limits.requests_per_second, absl::Now()));
   PERCH_RETURN_IF_ERROR(CheckRole(caller.token->token(), FindCallRuleOfRequest(request_type)));
+  // Whoever has filled the limit with waits must still be able to end them.
+  if (request_type == "CancelSessionRequest") return caller;
   PERCH_ASSIGN_OR_RETURN(caller.open_call, caller.token->OpenCall(limits.max_open_calls));
   return caller;
 }

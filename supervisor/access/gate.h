@@ -20,7 +20,7 @@ namespace perch {
 class Gate {
  public:
   // `tokens` must outlive this.
-  Gate(const Tokens& tokens, std::function<CallLimits()> limits)
+  Gate(const TokenRegistry& tokens, std::function<CallLimits()> limits)
       : tokens_(tokens), limits_(std::move(limits)) {}
 
   // Checks the caller's token, role and limits for the method that takes `request`, and settles the
@@ -44,7 +44,7 @@ class Gate {
   absl::StatusOr<Caller> Identify(const grpc::ServerContextBase& context,
                                   absl::string_view request_type) const;
 
-  const Tokens& tokens_;
+  const TokenRegistry& tokens_;
   const std::function<CallLimits()> limits_;
 };
 

@@ -33,6 +33,7 @@ bool ExceedsConfigured(const v1::SessionSpec& spec, const LimitsConfig& config) 
   const v1::Limits& asked = spec.limits();
   return exceeds(FromProto(asked.timeout()),
                  spec.has_agent() ? config.agent_timeout : config.command_timeout) ||
+         (spec.has_agent() && exceeds(FromProto(asked.stall_timeout()), config.stall_timeout)) ||
          exceeds(asked.memory_bytes(), config.memory) ||
          exceeds(asked.processes(), config.processes) ||
          exceeds(asked.output_bytes(), config.output) ||
@@ -64,6 +65,11 @@ absl::Status CheckRights(const Config& config, const std::string& tenant,
 
 absl::Status CheckVariables(const TenantConfig& policy, const std::string& tenant,
                             const v1::Environment& environment) {
+  // It would shed the operator's forward proxy and the agents' settings.
+  if ((environment.complete() || environment.has_umask()) &&
+      std::ranges::count(policy.environment, "*") == 0) {
+    return NotListed("a complete environment or a umask needs \"*\", which", tenant, "environment");
+  }
   std::vector<absl::string_view> names;
   for (const auto& [name, value] : environment.variables()) names.emplace_back(name);
   for (const absl::string_view entry : environment.binary_variables()) {
@@ -102,6 +108,14 @@ absl::Status CheckMayStart(const Config& config, const std::string& tenant,
   return CheckMayWorkIn(
       config, tenant,
       workspace.has_worktree_of() ? workspace.worktree_of() : workspace.directory());
+}
+
+absl::Status CheckMayBranchFrom(const Config& config, const std::string& tenant,
+                                const Worktrees& worktrees, const Worktrees::Record& worktree) {
+  PERCH_RETURN_IF_ERROR(
+      WithContext("the repository", CheckMayWorkIn(config, tenant, worktree.repository())));
+  PERCH_ASSIGN_OR_RETURN(const std::string history, worktrees.HistoryOf(worktree));
+  return WithContext("the repository", CheckMayWorkIn(config, tenant, history));
 }
 
 absl::Status CheckMayWorkIn(const Config& config, const std::string& tenant,

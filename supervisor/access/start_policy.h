@@ -6,6 +6,7 @@
 #include "perch/v1/access_service.pb.h"
 #include "perch/v1/session_service.pb.h"
 #include "policy/config.h"
+#include "supervisor/workspace/worktrees.h"
 
 namespace perch {
 
@@ -14,6 +15,11 @@ v1::StartPolicy PolicyOf(const Config& config, const std::string& tenant);
 // `spec` has its defaults.
 absl::Status CheckMayStart(const Config& config, const std::string& tenant,
                            const v1::SessionSpec& spec, const v1::Environment& environment);
+
+// Whether the checkout's root and its history, which a linked worktree has elsewhere, are in the
+// tenant's directories. It runs git.
+absl::Status CheckMayBranchFrom(const Config& config, const std::string& tenant,
+                                const Worktrees& worktrees, const Worktrees::Record& worktree);
 
 // Whether `path`, with its links resolved, is in one of the tenant's directories. The refusal is
 // the same whether or not the path exists.

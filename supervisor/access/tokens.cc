@@ -33,8 +33,9 @@ absl::StatusOr<std::string> TenantOf(const v1::CreateTokenRequest& request) {
     return absl::InvalidArgumentError("an orchestrator has one tenant");
   }
   if (request.tenant().empty()) return "";
-  return absl::InvalidArgumentError(is_operator ? "an operator acts for every tenant, so name none"
-                                                : "name one tenant or ask for all, not both");
+  return absl::InvalidArgumentError(
+      is_operator ? "an operator acts for every tenant, so give no tenant (nor PERCH_TENANT)"
+                  : "name one tenant or ask for all, not both");
 }
 
 absl::StatusOr<v1::Token> DescribeToken(const v1::CreateTokenRequest& request) {
@@ -45,9 +46,11 @@ absl::StatusOr<v1::Token> DescribeToken(const v1::CreateTokenRequest& request) {
     return absl::InvalidArgumentError("the role must be viewer, orchestrator or operator");
   }
   v1::Token token;
+  token.set_id(RandomId());
   token.set_name(request.name());
   token.set_role(request.role());
   PERCH_ASSIGN_OR_RETURN(*token.mutable_tenant(), TenantOf(request));
+  token.set_all_tenants(token.tenant().empty());
   const absl::Time now = absl::Now();
   absl::Time expiry = absl::InfiniteFuture();
   if (request.has_lifetime()) {
@@ -60,6 +63,10 @@ absl::StatusOr<v1::Token> DescribeToken(const v1::CreateTokenRequest& request) {
   if (!request.certificate().empty()) {
     const absl::StatusOr<CertificateFacts> facts = ReadCertificate(request.certificate());
     if (!facts.ok()) return WithContext("the certificate", facts.status());
+    if (!facts->fits_client) {
+      return absl::InvalidArgumentError(
+          "that is an authority's certificate; admit each client's own, whoever issued it");
+    }
     if (facts->expire_time <= now) return absl::InvalidArgumentError("the certificate has expired");
     token.set_certificate_sha256(facts->sha256);
     expiry = std::min(expiry, facts->expire_time);
@@ -101,20 +108,21 @@ absl::StatusOr<std::shared_ptr<void>> LiveToken::OpenCall(uint32_t limit) {
   return std::make_shared<std::shared_ptr<void>>(open_calls_);
 }
 
-absl::Status Tokens::Load() {
+absl::Status TokenRegistry::Load() {
   return ScanMessages<TokenRecord>(database_, kPrefix, "", [this](TokenRecord record) {
     Add(std::move(record));
     return true;
   });
 }
 
-void Tokens::Add(TokenRecord record) {
+void TokenRegistry::Add(TokenRecord record) {
   const auto live = std::make_shared<LiveToken>(std::move(record));
   const std::lock_guard lock(mutex_);
-  by_name_[live->token().name()] = by_sha256_[live->sha256()] = live;
+  by_name_[live->token().name()] = by_sha256_[live->sha256()] = by_id_[live->id()] = live;
 }
 
-absl::StatusOr<v1::CreateTokenResponse> Tokens::Create(const v1::CreateTokenRequest& request) {
+absl::StatusOr<v1::CreateTokenResponse> TokenRegistry::Create(
+    const v1::CreateTokenRequest& request) {
   v1::CreateTokenResponse response;
   PERCH_ASSIGN_OR_RETURN(*response.mutable_token(), DescribeToken(request));
   TokenRecord record;
@@ -145,7 +153,7 @@ absl::StatusOr<v1::CreateTokenResponse> Tokens::Create(const v1::CreateTokenRequ
   return response;
 }
 
-absl::StatusOr<v1::Token> Tokens::Revoke(const std::string& name) {
+absl::StatusOr<v1::Token> TokenRegistry::Revoke(const std::string& name) {
   const std::lock_guard change(change_mutex_);
   const auto found = by_name_.find(name);
   if (found == by_name_.end()) {
@@ -160,21 +168,32 @@ absl::StatusOr<v1::Token> Tokens::Revoke(const std::string& name) {
                                     database_.Write(batch, Durability::kSynced)));
   const std::lock_guard lock(mutex_);
   by_sha256_.erase(live->sha256());
+  by_id_.erase(live->id());
   by_name_.erase(found);
   return live->token();
 }
 
-v1::ListTokensResponse Tokens::List() const {
+v1::ListTokensResponse TokenRegistry::List() const {
   v1::ListTokensResponse list;
   const std::lock_guard lock(mutex_);
   for (const auto& [name, live] : by_name_) *list.add_tokens() = live->token();
   return list;
 }
 
-absl::StatusOr<std::shared_ptr<LiveToken>> Tokens::Find(const std::string& sha256) const {
+absl::StatusOr<std::shared_ptr<LiveToken>> TokenRegistry::FindByHash(
+    const std::string& sha256) const {
+  return FindIn(by_sha256_, sha256);
+}
+
+absl::StatusOr<std::shared_ptr<LiveToken>> TokenRegistry::FindById(const std::string& id) const {
+  return FindIn(by_id_, id);
+}
+
+absl::StatusOr<std::shared_ptr<LiveToken>> TokenRegistry::FindIn(const Index& index,
+                                                                 const std::string& key) const {
   const std::lock_guard lock(mutex_);
-  const auto found = by_sha256_.find(sha256);
-  if (found == by_sha256_.end()) {
+  const auto found = index.find(key);
+  if (found == index.end()) {
     return absl::UnauthenticatedError("the token or certificate is unknown, or was revoked");
   }
   PERCH_RETURN_IF_ERROR(found->second->CheckValid());

@@ -17,6 +17,7 @@ class LiveToken {
   explicit LiveToken(store::v1::TokenRecord record) : record_(std::move(record)) {}
 
   const v1::Token& token() const { return record_.token(); }
+  const std::string& id() const { return token().id(); }
   const std::string& sha256() const { return record_.sha256(); }
 
   // UNAUTHENTICATED once it is revoked or has expired.
@@ -39,10 +40,10 @@ class LiveToken {
 };
 
 // All tokens, of which only hashes are stored. Safe to call from any thread.
-class Tokens {
+class TokenRegistry {
  public:
   // `database` must outlive this.
-  explicit Tokens(Database& database) : database_(database) {}
+  explicit TokenRegistry(Database& database) : database_(database) {}
 
   // Call it first.
   absl::Status Load();
@@ -53,18 +54,24 @@ class Tokens {
 
   v1::ListTokensResponse List() const;
 
-  // By the SHA-256 of its secret or its certificate. UNAUTHENTICATED unless it is valid.
-  absl::StatusOr<std::shared_ptr<LiveToken>> Find(const std::string& sha256) const;
+  // Both return UNAUTHENTICATED unless it is valid. `sha256` is that of its secret or certificate.
+  absl::StatusOr<std::shared_ptr<LiveToken>> FindByHash(const std::string& sha256) const;
+  absl::StatusOr<std::shared_ptr<LiveToken>> FindById(const std::string& id) const;
 
  private:
+  using Index = std::map<std::string, std::shared_ptr<LiveToken>>;
+
   void Add(store::v1::TokenRecord record);
+  absl::StatusOr<std::shared_ptr<LiveToken>> FindIn(const Index& index,
+                                                    const std::string& key) const;
 
   Database& database_;
   // Held through a write to the disk, for which no lookup should wait.
   std::mutex change_mutex_;
   mutable std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<LiveToken>> by_name_;
-  std::map<std::string, std::shared_ptr<LiveToken>> by_sha256_;
+  Index by_name_;
+  Index by_sha256_;
+  Index by_id_;
 };
 
 }  // namespace perch

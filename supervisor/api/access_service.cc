@@ -21,6 +21,12 @@ void AddWarnings(const Config& config, v1::CreateTokenResponse& created) {
   }
 }
 
+void LogChange(Literal event, const v1::Token& token, const Caller& caller) {
+  LogInfo(event, {{"id", token.id()},
+                  {"role", v1::Role_Name(token.role())},
+                  {"by", caller.token ? caller.token_id() : "owner"}});
+}
+
 class AccessService final : public v1::AccessService::CallbackService {
  public:
   explicit AccessService(Services& services) : services_(services) {}
@@ -28,11 +34,11 @@ class AccessService final : public v1::AccessService::CallbackService {
   grpc::ServerUnaryReactor* CreateToken(Context* context, const v1::CreateTokenRequest* request,
                                         v1::CreateTokenResponse* response) override {
     return Answer(services_.gate, context, request, services_.reads,
-                  [=, this](const Caller&) -> absl::Status {
+                  [=, this](const Caller& caller) -> absl::Status {
                     // A restriction that was ignored would grant more than the caller meant.
                     PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
                     PERCH_ASSIGN_OR_RETURN(*response, services_.tokens.Create(*request));
-                    LogInfo("token created", {{"role", v1::Role_Name(request->role())}});
+                    LogChange("token created", response->token(), caller);
                     AddWarnings(services_.config(), *response);
                     return absl::OkStatus();
                   });
@@ -49,10 +55,10 @@ class AccessService final : public v1::AccessService::CallbackService {
   grpc::ServerUnaryReactor* RevokeToken(Context* context, const v1::RevokeTokenRequest* request,
                                         v1::RevokeTokenResponse* response) override {
     return Answer(services_.gate, context, request, services_.reads,
-                  [=, this](const Caller&) -> absl::Status {
+                  [=, this](const Caller& caller) -> absl::Status {
                     PERCH_ASSIGN_OR_RETURN(*response->mutable_token(),
                                            services_.tokens.Revoke(request->name()));
-                    LogInfo("token revoked", {{"role", v1::Role_Name(response->token().role())}});
+                    LogChange("token revoked", response->token(), caller);
                     return absl::OkStatus();
                   });
   }

@@ -2,6 +2,7 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/security/tls_certificate_provider.h>
 #include <grpcpp/security/tls_credentials_options.h>
@@ -45,6 +46,8 @@ std::shared_ptr<grpc::ServerCredentials> TlsCredentials(const Services& services
 void BoundConnections(grpc::ServerBuilder& builder) {
   // Or a second daemon would quietly take half of the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // Each open stream of reflection holds a thread, and no handler of ours counts it.
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(16));
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 300'000);
   // A wait is silent for hours, and both sides must find a peer that has vanished.

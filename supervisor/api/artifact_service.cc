@@ -14,10 +14,10 @@ namespace {
 
 using Context = grpc::CallbackServerContext;
 
-absl::Status ListStored(const Services& services, const std::string& tenant,
+absl::Status ListStored(const Context& context, const Services& services, const std::string& tenant,
                         const v1::ListArtifactsRequest& request,
                         v1::ListArtifactsResponse& response) {
-  // Bounds the work for one page, however few artifacts match.
+  // A page ends after this many, however few match, but only at a ref of the tenant's own.
   constexpr size_t kMaxExamined = 10'000;
   std::string position = request.page_token();
   if (!position.empty() && !absl::StartsWith(position, kRefPrefix)) {
@@ -25,14 +25,17 @@ absl::Status ListStored(const Services& services, const std::string& tenant,
   }
   const int64_t wanted =
       request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kMaxPageSize);
-  for (size_t examined = 0; examined < kMaxExamined;) {
+  std::string last_own;
+  for (size_t examined = 0; examined < kMaxExamined || last_own.empty();) {
+    if (context.IsCancelled()) return absl::CancelledError("the call was cancelled");
     PERCH_ASSIGN_OR_RETURN(const auto records, services.artifacts.List(position));
     if (records.empty()) return absl::OkStatus();
     examined += records.size();
     for (const ArtifactStore::Record& record : records) {
       const v1::Artifact& artifact = record.artifact();
-      if (record.tenant() != tenant || artifact.expired() ||
-          (!request.owner().empty() && artifact.owner() != request.owner()) ||
+      if (record.tenant() != tenant) continue;
+      last_own = artifact.content().ref();
+      if (artifact.expired() || (!request.owner().empty() && artifact.owner() != request.owner()) ||
           (request.has_pinned() && artifact.pinned() != request.pinned())) {
         continue;
       }
@@ -43,7 +46,7 @@ absl::Status ListStored(const Services& services, const std::string& tenant,
       *response.add_artifacts() = Describe(record, services.config().store);
     }
   }
-  response.set_next_page_token(position);
+  response.set_next_page_token(last_own);
   return absl::OkStatus();
 }
 
@@ -95,7 +98,7 @@ class ArtifactService final : public v1::ArtifactService::CallbackService {
     return Answer(services_.gate, context, request, services_.reads,
                   [=, this](const Caller& caller) -> absl::Status {
                     PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
-                    return ListStored(services_, caller.tenant, *request, *response);
+                    return ListStored(*context, services_, caller.tenant, *request, *response);
                   });
   }
 

@@ -2,6 +2,7 @@
 #include "supervisor/api/api_services.h"
 #include "supervisor/api/artifact_calls.h"
 #include "supervisor/backup/backup.h"
+#include "supervisor/sessions/request.h"
 #include "supervisor/telemetry/log.h"
 
 namespace perch {
@@ -9,10 +10,11 @@ namespace {
 
 class BackupCall final : public PullStream<v1::CreateBackupResponse> {
  public:
-  BackupCall(grpc::CallbackServerContext& context, Services& services)
-      : PullStream(context, services.gate.Admit(context, v1::CreateBackupRequest()),
-                   services.searches),
-        services_(services) {}
+  BackupCall(grpc::CallbackServerContext& context, Services& services,
+             const v1::CreateBackupRequest& request)
+      : PullStream(context, services.gate.Admit(context, request), services.searches),
+        services_(services),
+        request_(request) {}
 
   ~BackupCall() override {
     if (!backup_) return;
@@ -23,6 +25,8 @@ class BackupCall final : public PullStream<v1::CreateBackupResponse> {
  private:
   absl::StatusOr<std::vector<v1::CreateBackupResponse>> Pull() override {
     if (!backup_) {
+      // A filter that was ignored would send more than the caller meant.
+      PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(request_));
       PERCH_ASSIGN_OR_RETURN(
           backup_, Backup::Begin(services_.home, *services_.database, services_.artifacts));
     }
@@ -37,6 +41,7 @@ class BackupCall final : public PullStream<v1::CreateBackupResponse> {
   }
 
   Services& services_;
+  const v1::CreateBackupRequest request_;
   std::unique_ptr<Backup> backup_;
 };
 
@@ -45,8 +50,8 @@ class BackupService final : public v1::BackupService::CallbackService {
   explicit BackupService(Services& services) : services_(services) {}
 
   grpc::ServerWriteReactor<v1::CreateBackupResponse>* CreateBackup(
-      grpc::CallbackServerContext* context, const v1::CreateBackupRequest*) override {
-    return StartStream<BackupCall>(*context, services_);
+      grpc::CallbackServerContext* context, const v1::CreateBackupRequest* request) override {
+    return StartStream<BackupCall>(*context, services_, *request);
   }
 
  private:

@@ -28,7 +28,14 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
         services_(services),
         response_(response),
         caller_(services.gate.Admit(context, v1::PutArtifactRequest())) {
-    caller_.ok() ? StartRead(&piece_) : Finish(ToGrpc(context_, caller_.status()));
+    if (!caller_.ok()) {
+      Finish(ToGrpc(context_, caller_.status()));
+      return;
+    }
+    // A client that cannot read its input twice waits for this.
+    context.AddInitialMetadata("perch-admitted", "true");
+    StartSendInitialMetadata();
+    StartRead(&piece_);
   }
 
  private:

@@ -10,11 +10,13 @@
 #include <sys/un.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <future>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "supervisor/api/api_server.h"
 #include "supervisor/api/api_services.h"
 #include "supervisor/api/scrape.h"
@@ -47,6 +49,10 @@ void RaiseDescriptorLimit() {
 
 void LogLibraryMessage(absl::string_view library, absl::string_view file, int line,
                        absl::string_view message) {
+  // A stranger can cause one with each handshake.
+  static std::atomic<int64_t> last_second = 0;
+  const int64_t second = absl::ToUnixSeconds(absl::Now());
+  if (last_second.exchange(second) == second) return;
   LogWarning("library message", {{"library", library},
                                  {"file", file.substr(file.rfind('/') + 1)},
                                  {"line", absl::StrCat(line)},

@@ -6,6 +6,27 @@
 namespace perch {
 namespace {
 
+// Tells a quiet call soon after its token has ended. For the loop's thread only.
+class AccessWatch {
+ public:
+  AccessWatch(EventLoop& loop, const Caller& caller, Task on_end)
+      : loop_(loop), token_(caller.token), on_end_(std::move(on_end)) {
+    Arm();
+  }
+
+ private:
+  void Arm() {
+    if (!token_) return;
+    next_ =
+        loop_.After(absl::Seconds(1), [this] { token_->CheckValid().ok() ? Arm() : on_end_(); });
+  }
+
+  EventLoop& loop_;
+  const std::shared_ptr<LiveToken> token_;
+  const Task on_end_;
+  Pending next_;
+};
+
 // All of its work is on the loop's thread, its deletion included.
 class WaitCall final : public grpc::ServerUnaryReactor {
  public:
@@ -20,6 +41,7 @@ class WaitCall final : public grpc::ServerUnaryReactor {
     });
     const absl::Status found = manager.Observe(caller_.tenant, request.id(), observer_);
     if (!found.ok()) Reply(found);
+    access_.emplace(loop_, caller_, [this] { Reply(absl::OkStatus()); });
     // gRPC frees the request once the call is finished.
     if (finished_ || !request.has_timeout()) return;
     timeout_ = loop_.After(FromProto(request.timeout()), [this] { Reply(absl::OkStatus()); });
@@ -51,6 +73,7 @@ class WaitCall final : public grpc::ServerUnaryReactor {
   std::shared_ptr<Observer> observer_;
   std::shared_ptr<const v1::Session> session_;
   Pending timeout_;
+  std::optional<AccessWatch> access_;
   bool finished_ = false;
 };
 
@@ -60,7 +83,12 @@ class WatchCall final : public PullStream<v1::WatchSessionResponse> {
             v1::WatchSessionRequest request)
       : PullStream(context, services.gate.Admit(context, request), services.reads),
         services_(services),
+        loop_(services.loop),
         request_(std::move(request)) {}
+
+  ~WatchCall() override {
+    if (access_) loop_.Post([access = std::move(access_)] {});
+  }
 
   // On the loop's thread.
   absl::Status Subscribe(SessionManager& manager) {
@@ -69,6 +97,11 @@ class WatchCall final : public PullStream<v1::WatchSessionResponse> {
         std::make_shared<Observer>([this, weak = weak_from_this()](const Progress& progress) {
           if (const auto alive = weak.lock()) OnProgress(progress);
         });
+    if (caller()->token) {
+      access_ = std::make_shared<AccessWatch>(loop_, *caller(), [weak = weak_from_this()] {
+        if (const auto alive = weak.lock()) alive->Wake();
+      });
+    }
     return manager.Observe(caller()->tenant, request_.id(), observer_);
   }
 
@@ -105,8 +138,10 @@ class WatchCall final : public PullStream<v1::WatchSessionResponse> {
   }
 
   const Services& services_;
+  EventLoop& loop_;
   const v1::WatchSessionRequest request_;
   std::shared_ptr<Observer> observer_;
+  std::shared_ptr<AccessWatch> access_;
   std::unique_ptr<EventReader> reader_;
   std::mutex mutex_;
   Progress progress_;

@@ -91,7 +91,9 @@ class Settlement {
       Journal::CloseChat(chat, batch);
       Journal::ForgetClosedChat(chat, batch);
       ChatStyles::Forget(chat.tenant(), chat.chat().name(), batch);
-      report_.add_closed_chats(absl::StrCat(chat.tenant(), "/", chat.chat().name()));
+      v1::ClosedChat& closed = *report_.add_closed_chats();
+      closed.set_tenant(chat.tenant());
+      closed.set_name(chat.chat().name());
     }
     return services_.database->Write(batch, Durability::kSynced);
   }

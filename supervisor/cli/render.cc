@@ -15,6 +15,7 @@
 #include "supervisor/cli/render_event.h"
 #include "supervisor/cli/render_knowledge.h"
 #include "supervisor/cli/render_traffic.h"
+#include "supervisor/sessions/lifecycle.h"
 
 namespace perch {
 namespace {
@@ -244,7 +245,7 @@ std::vector<std::string> NotesOnWait(const v1::Session& session) {
 
 }  // namespace
 
-bool HasEnded(const v1::Session& session) { return session.state() >= v1::SESSION_STATE_SUCCEEDED; }
+bool HasEnded(const v1::Session& session) { return IsTerminal(session.state()); }
 
 std::string RenderState(const v1::Session& session, Style style) {
   const bool ended = HasEnded(session);

@@ -34,6 +34,8 @@ using Styles = v1::StyleService::Stub;
 
 // The trailing metadata with which the daemon marks an error as its own.
 constexpr char kDaemonErrorKey[] = "perch-error";
+// The initial metadata with which it takes a put.
+constexpr char kAdmittedKey[] = "perch-admitted";
 constexpr int kMaxResponseBytes = 64 << 20;
 
 // How long whoever stopped the daemon gets to start the next one.
@@ -71,6 +73,22 @@ absl::Status FromGrpc(const grpc::Status& status) {
     return absl::UnimplementedError("the daemon is too old for this command; run `perch stop`");
   }
   return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
+// Sends `data` and then all that `source` gives, or as much as the daemon takes. An error is the
+// source's.
+absl::Status SendPieces(v1::PutArtifactRequest piece, std::string data,
+                        const Client::Source& source,
+                        grpc::ClientWriter<v1::PutArtifactRequest>& writer) {
+  while (true) {
+    piece.set_last(data.empty());
+    piece.set_data(std::move(data));
+    if (!writer.Write(piece) || piece.last()) break;
+    piece.Clear();
+    PERCH_ASSIGN_OR_RETURN(data, source());
+  }
+  writer.WritesDone();
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -184,35 +202,24 @@ class Client::Connection {
     // First, so that input which cannot be read starts no daemon.
     absl::StatusOr<std::string> data = source();
     PERCH_RETURN_IF_ERROR(data.status());
-    PERCH_RETURN_IF_ERROR(Connect());
-    grpc::ClientContext context;
-    PERCH_RETURN_IF_ERROR(SetCurrent(&context));
     v1::PutArtifactResponse response;
-    Artifacts stub(channel_);
-    const auto writer = stub.PutArtifact(&context, &response);
-    while (data.ok()) {
-      const bool last = data->empty();
-      piece.set_data(*std::move(data));
-      piece.set_last(last);
-      data = "";
-      if (!writer->Write(piece) || last) break;
-      piece.Clear();
-      data = source();
-    }
-    if (data.ok()) {
-      writer->WritesDone();
-    } else {
-      context.TryCancel();
-    }
-    const grpc::Status status = writer->Finish();
-    PERCH_RETURN_IF_ERROR(SetCurrent(nullptr));
-    PERCH_RETURN_IF_ERROR(data.status());
-    if (IsLostConnection(status, context)) {
-      if (remote_ && NeverConnected(status)) return remote_->ExplainFailure(status.error_message());
-      return absl::UnavailableError(absl::StrCat(
-          "lost the daemon while storing (", status.error_message(), "); send the input again"));
-    }
-    PERCH_RETURN_IF_ERROR(FromGrpc(status));
+    absl::Status outcome;
+    PERCH_RETURN_IF_ERROR(Retry([&](grpc::ClientContext& context) {
+      Artifacts stub(channel_);
+      const auto writer = stub.PutArtifact(&context, &response);
+      writer->WaitForInitialMetadata();
+      if (!context.GetServerInitialMetadata().contains(kAdmittedKey)) return writer->Finish();
+      outcome = SendPieces(std::move(piece), *std::move(data), source, *writer);
+      if (!outcome.ok()) context.TryCancel();
+      const grpc::Status status = writer->Finish();
+      outcome.Update(IsLostConnection(status, context)
+                         ? absl::UnavailableError(absl::StrCat("lost the daemon while storing (",
+                                                               status.error_message(),
+                                                               "); send the input again"))
+                         : FromGrpc(status));
+      return grpc::Status::OK;
+    }));
+    PERCH_RETURN_IF_ERROR(outcome);
     return response;
   }
 

@@ -85,8 +85,9 @@ class Client {
   absl::StatusOr<v1::ChangeChatStyleResponse> Call(const v1::ChangeChatStyleRequest& request);
   absl::StatusOr<v1::ListChatStylesResponse> Call(const v1::ListChatStylesRequest& request);
 
-  // Sends `header` with all that `source` gives. It is not repeated, since a source cannot be read
-  // twice. If `source` fails, the call is cancelled, so that nothing is stored.
+  // Sends `header` with all that `source` gives. It is not repeated once the daemon has taken it,
+  // since a source cannot be read twice. If `source` fails, the call is cancelled, so that nothing
+  // is stored.
   absl::StatusOr<v1::PutArtifactResponse> Put(v1::PutArtifactRequest header, const Source& source);
 
   absl::Status Stream(v1::WatchSessionRequest request,

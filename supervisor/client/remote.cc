@@ -57,17 +57,27 @@ std::optional<RemoteDaemon> RemoteDaemon::From(const Environment& environment) {
   const auto value = [&environment](const char* name) {
     return std::string(absl::StripAsciiWhitespace(ValueOf(environment, name)));
   };
-  if (value("PERCH_ADDRESS").empty()) return std::nullopt;
+  if ((value("PERCH_ADDRESS") + value("PERCH_TOKEN") + value("PERCH_CERT_FILE")).empty()) {
+    return std::nullopt;
+  }
   return RemoteDaemon{value("PERCH_ADDRESS"), std::string(StripBom(value("PERCH_TOKEN"))),
                       value("PERCH_CA_FILE"), value("PERCH_CERT_FILE")};
 }
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> RemoteDaemon::OpenChannel(
     grpc::ChannelArguments arguments) const {
+  // Or a job that lacks its address would run on its own machine, as the owner.
+  if (address.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        token.empty() ? "PERCH_CERT_FILE" : "PERCH_TOKEN", " is set, and PERCH_ADDRESS is not"));
+  }
   if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
     return absl::InvalidArgumentError("PERCH_TOKEN has a character that no token has");
   }
   if (absl::StartsWith(address, "unix:")) {
+    if (!certificate_file.empty()) {
+      return absl::InvalidArgumentError("PERCH_CERT_FILE needs TLS, which a unix: address has not");
+    }
     return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
   }
   // gRPC would print each failed handshake, besides the error that it returns.
@@ -82,7 +92,9 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> RemoteDaemon::OpenChannel(
 absl::Status RemoteDaemon::ExplainFailure(absl::string_view cause) const {
   absl::string_view advice;
   if (absl::StrContains(cause, "verify failed")) {
-    advice = "; set PERCH_CA_FILE to a file with what `perch token authority` prints there";
+    advice =
+        "; set PERCH_CA_FILE to the issuer of api.certificate, or without one to what `perch token "
+        "authority` prints there";
   } else if (absl::StrContains(cause, "is not in peer certificate")) {
     advice = "; add that name to api.names in the daemon's config, and reload it";
   } else if (absl::StrContains(cause, "wrong version number")) {

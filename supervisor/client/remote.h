@@ -16,7 +16,7 @@ namespace perch {
 
 // A daemon that PERCH_ADDRESS names, and what a client shows it.
 struct RemoteDaemon {
-  // Nothing without PERCH_ADDRESS.
+  // Nothing without PERCH_ADDRESS or a credential.
   static std::optional<RemoteDaemon> From(const Environment& environment);
 
   // INVALID_ARGUMENT names the variable that is wrong. It does not connect yet.

@@ -46,9 +46,9 @@ absl::StatusOr<std::string> DashboardAccess::MakerOf(absl::string_view token) co
 absl::Status DashboardAccess::Revoke(const std::optional<std::string>& maker) {
   const std::lock_guard lock(exchange_mutex_);
   Batch batch;
-  PERCH_RETURN_IF_ERROR(Delete(
-      [&maker](const SignInRecord& record) { return !maker || record.token_sha256() == *maker; },
-      batch));
+  PERCH_RETURN_IF_ERROR(
+      Delete([&maker](const SignInRecord& record) { return !maker || record.token_id() == *maker; },
+             batch));
   return database_.Write(batch, Durability::kSynced);
 }
 
@@ -57,8 +57,8 @@ absl::StatusOr<std::string> DashboardAccess::FindMaker(absl::string_view kind,
   PERCH_ASSIGN_OR_RETURN(const auto record,
                          LoadMessage<SignInRecord>(database_, KeyOf(kind, secret)));
   if (record && !HasExpired(*record) &&
-      (record->token_sha256().empty() || makers_.Find(record->token_sha256()).ok())) {
-    return record->token_sha256();
+      (record->token_id().empty() || makers_.FindById(record->token_id()).ok())) {
+    return record->token_id();
   }
   return absl::UnauthenticatedError("run `perch dashboard` for a link that signs you in");
 }
@@ -69,7 +69,7 @@ absl::StatusOr<std::string> DashboardAccess::Issue(absl::string_view kind, absl:
   PERCH_RETURN_IF_ERROR(Delete(
       [&](const SignInRecord& record) {
         if (HasExpired(record)) return true;
-        if (record.token_sha256() == maker) ++of_maker;
+        if (record.token_id() == maker) ++of_maker;
         return false;
       },
       batch));
@@ -79,7 +79,7 @@ absl::StatusOr<std::string> DashboardAccess::Issue(absl::string_view kind, absl:
   }
   SignInRecord record;
   *record.mutable_expire_time() = ToProto(absl::Now() + life);
-  record.set_token_sha256(maker);
+  record.set_token_id(maker);
   std::string secret = RandomId() + RandomId();
   batch.Put(KeyOf(kind, secret), record.SerializeAsString());
   PERCH_RETURN_IF_ERROR(database_.Write(batch, Durability::kSynced));

@@ -19,10 +19,10 @@ class DashboardAccess {
   static constexpr absl::Duration kTokenLife = absl::Hours(24 * 30);
 
   // Both must outlive this.
-  DashboardAccess(Database& database, const Tokens& makers)
+  DashboardAccess(Database& database, const TokenRegistry& makers)
       : database_(database), makers_(makers) {}
 
-  // `maker` is the SHA-256 of the API token that asks, or empty for the socket's owner.
+  // `maker` is the id of the API token that asks, or empty for the socket's owner.
   absl::StatusOr<std::string> NewCode(const std::string& maker);
   // These two return UNAUTHENTICATED for one that is unknown, used or expired, or whose maker is.
   absl::StatusOr<std::string> Exchange(absl::string_view code);
@@ -39,7 +39,7 @@ class DashboardAccess {
   absl::Status Delete(const Choice& chosen, Batch& batch) const;
 
   Database& database_;
-  const Tokens& makers_;
+  const TokenRegistry& makers_;
   std::mutex exchange_mutex_;
 };
 

@@ -60,9 +60,9 @@ std::unique_ptr<Message> NewMessage(const google::protobuf::Descriptor* type) {
 class BridgedCall {
  public:
   BridgedCall(const std::shared_ptr<grpc::Channel>& channel, absl::string_view method,
-              const std::string& token_sha256, const Message& request, const Socket& page)
+              const std::string& token_id, const Message& request, const Socket& page)
       : page_(page) {
-    if (!token_sha256.empty()) context_.AddMetadata(kActAsKey, token_sha256);
+    if (!token_id.empty()) context_.AddMetadata(kActAsKey, token_id);
     call_ = grpc::TemplatedGenericStub<Message, Message>(channel).PrepareCall(
         &context_, absl::StrCat("/", method), &queue_);
     call_->StartCall(this);

@@ -20,7 +20,7 @@ class ApiBridge {
   explicit ApiBridge(const std::string& address);
 
   // `method` is such as "perch.v1.SessionService/GetSession". A stream is answered with a line for
-  // each response, and then one with its `error` if it has any. `find_maker` gives the hash of the
+  // each response, and then one with its `error` if it has any. `find_maker` gives the id of the
   // API token to call as, if any, and a stream ends once it fails.
   void Call(absl::string_view method, const std::string& json, HttpHead response, HttpStream& page,
             absl::FunctionRef<absl::StatusOr<std::string>()> find_maker) const;

@@ -60,7 +60,7 @@ bool IsAddress(const std::string& host) {
 
 class Dashboard::Site : public std::enable_shared_from_this<Site> {
  public:
-  Site(HttpConfig config, Database& database, const Tokens& tokens, Sources sources)
+  Site(HttpConfig config, Database& database, const TokenRegistry& tokens, Sources sources)
       : config_(std::move(config)), sources_(std::move(sources)), access_(database, tokens) {}
 
   DashboardAccess& access() { return access_; }
@@ -198,7 +198,8 @@ class Dashboard::Site : public std::enable_shared_from_this<Site> {
   v1::HttpStatus status_;
 };
 
-Dashboard::Dashboard(HttpConfig config, Database& database, const Tokens& tokens, Sources sources)
+Dashboard::Dashboard(HttpConfig config, Database& database, const TokenRegistry& tokens,
+                     Sources sources)
     : site_(std::make_shared<Site>(std::move(config), database, tokens, std::move(sources))) {}
 
 Dashboard::~Dashboard() { site_->Close(); }
@@ -209,14 +210,14 @@ absl::StatusOr<v1::CreateDashboardLinkResponse> Dashboard::NewLink(
     const v1::CreateDashboardLinkRequest& request, const Caller& caller) {
   if (request.sign_out_others()) {
     PERCH_RETURN_IF_ERROR(site_->access().Revoke(
-        caller.is_operator() ? std::nullopt : std::optional(caller.token_sha256())));
+        caller.is_operator() ? std::nullopt : std::optional(caller.token_id())));
   }
   const v1::HttpStatus status = Listen();
   if (status.url().empty())
     return absl::FailedPreconditionError("there is no dashboard: " + status.error());
   v1::CreateDashboardLinkResponse link;
   *link.mutable_expire_time() = ToProto(absl::Now() + DashboardAccess::kCodeLife);
-  PERCH_ASSIGN_OR_RETURN(const std::string code, site_->access().NewCode(caller.token_sha256()));
+  PERCH_ASSIGN_OR_RETURN(const std::string code, site_->access().NewCode(caller.token_id()));
   // After the "#", which a browser sends to nobody.
   link.set_url(absl::StrCat(status.url(), "#/?tenant=", caller.tenant, "&code=", code));
   return link;

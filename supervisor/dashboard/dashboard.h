@@ -24,7 +24,7 @@ class Dashboard {
   };
 
   // `database` and `tokens` must outlive this.
-  Dashboard(HttpConfig config, Database& database, const Tokens& tokens, Sources sources);
+  Dashboard(HttpConfig config, Database& database, const TokenRegistry& tokens, Sources sources);
   // Waits for the requests that are being answered, and answers no more. Stop the API first.
   ~Dashboard();
 

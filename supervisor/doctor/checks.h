@@ -45,6 +45,8 @@ struct Patient {
   std::string address;
   absl::StatusOr<Config> config = absl::UnavailableError("it is on the daemon's machine");
   absl::StatusOr<v1::GetStatusResponse> status = absl::UnavailableError("it was not asked");
+  // Of the tenant that was asked for, and of each that the config names.
+  std::map<std::string, v1::StoreStatus> stores;
   std::optional<ScrubOutcome> scrub;
 };
 

@@ -69,16 +69,21 @@ Diagnoses DiagnoseStore(const Patient& patient) {
 }
 
 Diagnoses DiagnoseQuota(const Patient& patient) {
-  const v1::StoreStatus& store = patient.status->store();
-  const std::string used = FormatSize(store.stored_bytes());
-  if (!store.has_quota_bytes()) return {{used + " stored, with no quota"}};
-  Diagnosis found{absl::StrCat(used, " of ", FormatSize(store.quota_bytes()), " stored")};
-  if (static_cast<double>(store.stored_bytes()) >=
-      kNearlyFull * static_cast<double>(store.quota_bytes())) {
-    found.fix =
-        "make room, as with `perch purge --older-than 7d`, or raise the quota in the config";
+  Diagnoses found;
+  for (const auto& [tenant, store] : patient.stores) {
+    const std::string used = absl::StrCat(tenant, " has ", FormatSize(store.stored_bytes()));
+    if (!store.has_quota_bytes()) {
+      found.push_back({used + " stored, with no quota"});
+      continue;
+    }
+    found.push_back({absl::StrCat(used, " of ", FormatSize(store.quota_bytes()), " stored")});
+    if (static_cast<double>(store.stored_bytes()) >=
+        kNearlyFull * static_cast<double>(store.quota_bytes())) {
+      found.back().fix = absl::StrCat("make room, as with `perch purge --tenant ", tenant,
+                                      " --older-than 7d`, or raise the quota in the config");
+    }
   }
-  return {found};
+  return found;
 }
 
 Diagnoses DiagnoseHttp(const Patient& patient) {

@@ -69,8 +69,8 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
     PERCH_RETURN_IF_ERROR(DraftStyle(services, record));
     PERCH_RETURN_IF_ERROR(AddWorkspace(services, record));
     if (caller.token && record.has_worktree()) {
-      PERCH_RETURN_IF_ERROR(WithContext(
-          "the repository", CheckMayWorkIn(config, tenant, record.worktree().repository())));
+      PERCH_RETURN_IF_ERROR(
+          CheckMayBranchFrom(config, tenant, services.worktrees, record.worktree()));
     }
   }
   if (!spec.parent_id().empty()) {
@@ -90,6 +90,9 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
   PERCH_RETURN_IF_ERROR(SelectSources(config.knowledge, session));
   *record.mutable_limits() = LimitsOf(spec, config.limits);
 
+  for (const auto& [name, source] : config.knowledge) {
+    if (!source.token_variable.empty()) record.add_token_variables(source.token_variable);
+  }
   record.set_has_environment(request.environment().ByteSizeLong() > 0);
   // A caller cannot slip under the budget by reserving nothing for a model that has no price.
   const double least = spec.has_agent() ? config.budget.reserve_usd : 0;

@@ -64,6 +64,7 @@ class Planner {
       return LaunchPlan{.refusal = Outcome{v1::EXIT_REASON_STYLE_SET, AnswerStyleMessage(record_)},
                         .session = session_};
     }
+    PERCH_RETURN_IF_ERROR(SetupError(CheckPolicy(variables)));
     PERCH_RETURN_IF_ERROR(SetupError(ReadyScratch()));
     PERCH_RETURN_IF_ERROR(SetupError(ReadyWorkspace()));
     if (agent_) {
@@ -98,6 +99,16 @@ class Planner {
     return DecideBypass(std::nullopt, {chat_.purposes().begin(), chat_.purposes().end()}, session_);
   }
 
+  // Again, since the config may have changed, and a key that is sent again keeps its first spec.
+  absl::Status CheckPolicy(const v1::Environment& variables) const {
+    if (session_.caller().empty()) return absl::OkStatus();
+    const Config& config = services_.config();
+    PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActingAs::Begin(user_));
+    PERCH_RETURN_IF_ERROR(CheckMayStart(config, session_.tenant(), session_.spec(), variables));
+    if (!record_.has_worktree()) return absl::OkStatus();
+    return CheckMayBranchFrom(config, session_.tenant(), services_.worktrees, record_.worktree());
+  }
+
   absl::Status ReadyScratch() const {
     if (!user_) return absl::OkStatus();
     PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActingAs::Begin(user_));
@@ -121,7 +132,7 @@ class Planner {
     }
     PERCH_ASSIGN_OR_RETURN(directory_, ResolveDirectory(path));
     if (session_.caller().empty()) return absl::OkStatus();
-    // A link may have changed since the request, or be part of the worktree's commit.
+    // A link may have changed since the last check, or be part of the worktree's commit.
     if (!record_.has_worktree())
       return CheckMayWorkIn(services_.config(), session_.tenant(), directory_);
     PERCH_ASSIGN_OR_RETURN(const std::string root, RealPath(session_.worktree().directory()));
@@ -135,6 +146,7 @@ class Planner {
     if (agent_) base.merge(CredentialsOf(provider, services_.environment));
     environment_ = ApplyVariables(variables, std::move(base));
     source_tokens_ = TakeSourceTokens(services_.config().knowledge, environment_);
+    for (const std::string& name : record_.token_variables()) environment_.erase(name);
     environment_ =
         agent_ ? ForAgent(provider, std::move(environment_)) : ForCommand(std::move(environment_));
     UndoEnclosingGateway(environment_);

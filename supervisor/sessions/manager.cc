@@ -278,10 +278,11 @@ absl::Status SessionManager::SetQueueMode(v1::QueueMode mode) {
 }
 
 absl::StatusOr<std::vector<std::string>> SessionManager::ReloadConfig() {
+  const absl::Duration retention = services_.config().store.retention;
   absl::StatusOr<std::vector<std::string>> needs_restart = services_.ReloadConfig();
   if (!needs_restart.ok()) {
-    // The cause quotes the file, and `perch status` has it.
-    LogWarning("config refused, keeping the old one");
+    // The cause quotes the file, so it is not for the log.
+    LogWarning("config refused, keeping the old one", {{"see", "perch reload"}});
     return needs_restart;
   }
   SetLogFormat(services_.config().logs_json);
@@ -289,7 +290,7 @@ absl::StatusOr<std::vector<std::string>> SessionManager::ReloadConfig() {
   scheduler_.SetConfig(services_.config());
   Dispatch();
   chats_.CloseIdleChats();
-  collector_.Start();
+  if (services_.config().store.retention != retention) collector_.Start();
   return needs_restart;
 }
 

@@ -82,7 +82,9 @@ absl::StatusOr<std::vector<std::string>> Services::ReloadConfig() {
   absl::StatusOr<Config> next = LoadConfig(home.config_file);
   if (!next.ok()) return absl::FailedPreconditionError(next.status().message());
   std::vector<std::string> needs_restart = KeepStartSettings(config(), *next);
-  PERCH_RETURN_IF_ERROR(identity.Renew(next->tcp));
+  refusal_ = identity.Renew(next->tcp);
+  refused_text_ = next->text;
+  PERCH_RETURN_IF_ERROR(refusal_);
   settings_ = &all_settings_.emplace_back(Settings{*std::move(next), needs_restart});
   return needs_restart;
 }
@@ -112,8 +114,11 @@ std::vector<std::string> Services::Warnings() const {
 
 std::vector<std::string> Services::WarningsOnConfigFile() const {
   const absl::StatusOr<std::string> text = ReadConfigText(home.config_file);
-  if (text.ok() && *text == config().text) return {};
-  const absl::Status next = LoadConfig(home.config_file).status();
+  absl::Status next;
+  if (const std::lock_guard lock(reload_mutex_); text.ok() && *text == refused_text_)
+    next = refusal_;
+  if (next.ok() && text.ok() && *text == config().text) return {};
+  next.Update(LoadConfig(home.config_file).status());
   if (next.ok() && text.ok() && SameButForPins(*text, config().text)) return {};
   return {ToValidUtf8(
       next.ok() ? absl::StrCat(home.config_file,

@@ -66,7 +66,7 @@ class Services {
   // Whoever has the services may write to it, as to the database.
   mutable ArtifactStore artifacts{*database, home.artifacts()};
   const Worktrees worktrees;
-  Tokens tokens{*database};
+  TokenRegistry tokens{*database};
   const Gate gate{tokens, [this] { return config().call_limits; }};
   ServerIdentity identity{home.tls()};
   Installations installations;
@@ -100,7 +100,10 @@ class Services {
   absl::Status FindContainment();
   std::vector<std::string> WarningsOnConfigFile() const;
 
-  std::mutex reload_mutex_;
+  mutable std::mutex reload_mutex_;
+  // Why the last reload refused the certificate of a valid config, and that config's text.
+  absl::Status refusal_;
+  std::string refused_text_;
   // Every one that was ever in force, since tasks hold references.
   std::list<Settings> all_settings_;
   std::atomic<const Settings*> settings_;

@@ -19,11 +19,12 @@ namespace {
 
 constexpr int kMaxListedCalls = 1000;
 
-absl::Status PlanSource(Services& services, const std::string& tenant, const Environment& tokens, const Environment& network,
-                        gateway::v1::Source& source) {
+absl::Status PlanSource(Services& services, const std::string& tenant, const Environment& tokens,
+                        const Environment& network, gateway::v1::Source& source) {
   const KnowledgeConfig& sources = services.config().knowledge;
   const auto found = sources.find(source.about().name());
-  if (found == sources.end() || !found->second.tenants.contains(tenant) || found->second.about.purpose() != source.about().purpose()) {
+  if (found == sources.end() || !found->second.tenants.contains(tenant) ||
+      found->second.about.purpose() != source.about().purpose()) {
     return absl::NotFoundError("the config no longer has it, for that tenant and purpose");
   }
   const SourceConfig& config = found->second;

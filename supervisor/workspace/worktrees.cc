@@ -94,6 +94,11 @@ absl::StatusOr<Worktrees::Record> Worktrees::Plan(const std::string& directory,
   return worktree;
 }
 
+absl::StatusOr<std::string> Worktrees::HistoryOf(const Record& worktree) const {
+  return git_.Line(worktree.repository(),
+                   {"rev-parse", "--path-format=absolute", "--git-common-dir"});
+}
+
 bool Worktrees::SourceIsDirty(const Record& worktree) const {
   const absl::StatusOr<ActingAs> acting = ActAs(worktree.owner());
   return acting.ok() &&

@@ -36,6 +36,8 @@ class Worktrees {
 
   // Whether the checkout that it is made from has changes which it will not get.
   bool SourceIsDirty(const Record& worktree) const;
+  // The directory that holds the commits and refs of its repository.
+  absl::StatusOr<std::string> HistoryOf(const Record& worktree) const;
 
   std::string RootOf(const Record& worktree) const;
   // False only if its root is known to be gone.

@@ -15,7 +15,7 @@ VIEWER, ORCHESTRATOR, OPERATOR = ROLES[1:]
 PAGE, NOT_ON_PAGE = True, False
 
 RPCS = {
-    "GetCaller": (VIEWER, NOT_ON_PAGE),
+    "GetCaller": (VIEWER, PAGE),
     "CreateToken": (OPERATOR, NOT_ON_PAGE),
     "ListTokens": (OPERATOR, NOT_ON_PAGE),
     "RevokeToken": (OPERATOR, NOT_ON_PAGE),
@@ -74,7 +74,7 @@ def expected(role, least):
 
 
 def verdict(code):
-    assert code not in ("UNAVAILABLE", "UNIMPLEMENTED", "UNKNOWN")
+    assert code not in ("UNAVAILABLE", "UNIMPLEMENTED", "UNKNOWN", "INTERNAL", "DEADLINE_EXCEEDED")
     return code if code in ("UNAUTHENTICATED", "PERMISSION_DENIED") else "admitted"
 
 

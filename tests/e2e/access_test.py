@@ -1,9 +1,9 @@
 """TCP with TLS, the life of a token, and the limits on its calls."""
 
-import json
 import socket
 import ssl
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -83,11 +83,13 @@ def test_a_port_takes_no_plain_text_and_trusts_no_claim_of_a_name(perch, remote)
     plain = Caller(grpc.insecure_channel(remote.address, [("grpc.enable_http_proxy", 0)]), secret)
     assert plain.attempt("GetCaller")[0] == "UNAVAILABLE"
 
-    file = perch.root / "operator.pem"
-    remote.token("boss", "operator", "--new-certificate", file)
-    digest = perch.json("token", "ls")["tokens"][0]["certificate_sha256"]
+    remote.token("boss", "operator")
+    boss = perch.json("token", "ls")["tokens"][0]["id"]
+    local = Caller(grpc.insecure_channel(f"unix:{perch.home}/perch.sock"))
+    local.metadata.append(("perch-as", boss))
+    assert local.GetCaller().token.name == "boss"
     for caller in (Caller(remote.channel()), Caller(remote.channel(), secret)):
-        caller.metadata.append(("perch-as", digest))
+        caller.metadata += local.metadata
         assert caller.attempt("ListTokens")[0] in ("UNAUTHENTICATED", "PERMISSION_DENIED")
 
 
@@ -120,6 +122,34 @@ def test_revoking_stops_calls_open_streams_and_browsers_but_no_session(perch, re
     assert caller.attempt("GetSession", id=session.id)[0] == "UNAUTHENTICATED"
     assert browser.send(STATUS, {}).status == 401
     assert outcome(perch.json("wait", "--tenant", "ci", session.id))[0] == "SUCCEEDED"
+
+
+def test_a_certificate_that_is_admitted_again_has_none_of_its_old_browsers(perch, remote):
+    file = perch.root / "client.pem"
+    remote.token("it", "viewer", "--new-certificate", file)
+    browser = Browser(perch, env=remote.environment(PERCH_CERT_FILE=str(file))).sign_in()
+
+    perch.ok("token", "revoke", "it")
+    remote.token("it", "operator", "--certificate", file)
+
+    assert browser.send(STATUS, {}).status == 401
+
+
+def test_quiet_calls_end_with_their_token_and_the_log_names_it_by_id(perch, remote):
+    secret = orchestrator(remote)
+    caller = Caller(remote.channel(), secret)
+    perch.ok("queue", "pause")
+    session = caller.sh("true", perch.work)
+    with ThreadPoolExecutor() as threads:
+        wait = threads.submit(caller.attempt, "WaitSession", id=session.id)
+        watch = caller.WatchSession(id=session.id)
+        next(watch)
+
+        revoked = perch.json("token", "revoke", "ci")["token"]
+
+        assert refusal(lambda: list(watch))[0] == wait.result()[0] == "UNAUTHENTICATED"
+    log = (perch.home / "daemon.log").read_text()
+    assert log.count(revoked["id"]) == 2 and secret not in log
 
 
 def test_a_token_expires(remote):
@@ -175,6 +205,9 @@ def test_a_certificate_from_elsewhere_is_admitted_however_it_was_saved(perch, re
     remote.token("mine", "viewer", "--certificate", pair)
 
     assert perch.json("token", "whoami", env=env)["token"]["name"] == "mine"
+    assert "an authority's" in perch.error(
+        "token", "create", "all", "--role", "viewer", "--certificate", remote.authority_file
+    )
     assert "has this certificate" in perch.error(
         "token", "create", "again", "--role", "operator", "--certificate", certificate
     )
@@ -189,6 +222,7 @@ def test_a_certificate_from_elsewhere_is_admitted_however_it_was_saved(perch, re
         ({"PERCH_CA_FILE": ""}, "set PERCH_CA_FILE"),
         ({"PERCH_CA_FILE": "missing.pem"}, "PERCH_CA_FILE: "),
         ({"PERCH_CERT_FILE": "../authority.pem"}, "no unencrypted private key"),
+        ({"PERCH_ADDRESS": ""}, "PERCH_TOKEN is set, and PERCH_ADDRESS is not"),
         ({"PERCH_ADDRESS": "https://localhost"}, "HOST:PORT"),
     ],
 )
@@ -196,6 +230,7 @@ def test_a_client_that_is_set_up_wrongly_is_told_how(perch, remote, variables, m
     env = {**remote.environment(orchestrator(remote)), **variables}
 
     assert message in perch.error("ls", env=env)
+    assert not (perch.root / "elsewhere").exists()
 
 
 def test_a_name_that_the_certificate_lacks_can_be_added_by_a_reload(perch):
@@ -220,6 +255,7 @@ def test_a_reload_renews_the_certificate_and_a_broken_pair_leaves_the_old(perch)
     next_certificate.replace(certificate)
     assert "the key is not that of" in perch.error("reload")
     assert served_certificate(remote) != renewed
+    assert "the next will not start" in perch.json("status")["warnings"][0]
     next_key.replace(key)
     perch.ok("reload")
 
@@ -236,14 +272,16 @@ def test_a_port_in_use_stops_the_start_with_the_cause(perch):
 
 def test_the_rate_limit_is_for_each_token_and_the_cli_waits_it_out(perch):
     remote = Remote(perch, {"api": {"requests_per_second": 2}})
-    secret = remote.token("busy", "viewer")
+    secret = remote.token("busy", "orchestrator")
     busy, quiet = Caller(remote.channel(), secret), remote.caller("quiet", "viewer")
 
     code, message = wait_until(lambda: (got := busy.attempt("GetCaller"))[0] != "OK" and got)
 
     assert (code, message[:10]) == ("RESOURCE_EXHAUSTED", "rate limit")
     assert quiet.attempt("GetCaller")[0] == "OK"
-    assert json.loads(perch.ok("ls", "--json", env=remote.environment(secret)))["sessions"] == []
+    env = remote.environment(secret)
+    ref = perch.ok("put", stdin=b"x" * 600_000, env=env).decode().strip()
+    assert perch.ok("cat", ref, env=env) == b"x" * 600_000
 
 
 def test_open_calls_are_limited_and_an_ended_one_frees_its_place(perch, remote):
@@ -256,6 +294,7 @@ def test_open_calls_are_limited_and_an_ended_one_frees_its_place(perch, remote):
         next(watch)
 
     assert "2 calls at once" in caller.attempt("GetCaller")[1]
+    assert caller.attempt("CancelSession", id="none")[0] == "NOT_FOUND"
     watches[0].cancel()
     wait_until(lambda: caller.attempt("GetCaller")[0] == "OK")
 

@@ -163,7 +163,7 @@ def test_a_chat_in_a_worktree_is_closed_and_its_repository_is_left_alone(perch, 
 
     report = other.json("restore", back_up(perch))
 
-    assert report["closed_chats"] == ["local/apart"]
+    assert report["closed_chats"] == [{"tenant": "local", "name": "apart"}]
     assert [chat["name"] for chat in other.json("chat", "ls")["chats"]] == ["plain"]
     again = other.run("--chat", "apart", "--worktree", script({"say": "Hi."}))
     assert outcome(again)[0] == "SUCCEEDED" and again["chat_id"] != first["chat_id"]

@@ -12,7 +12,7 @@ KEYS = {
     "ANTHROPIC_API_KEY": "made-up-anthropic-1a2b3c",
     "OPENAI_API_KEY": "made-up-openai-4d5e6f",
     "GEMINI_API_KEY": "made-up-gemini-7a8b9c",
-    "PERCH_TOKEN": "made-up-perch-0d1e2f",
+    "PERCH_MCP_TOKEN": "made-up-perch-0d1e2f",
 }
 
 
@@ -104,7 +104,7 @@ def test_a_grpc_session_gets_only_what_the_daemon_means_to_pass(perch):
 
     environment = perch.launches()[0]["environment"]
     assert {"PATH", "EXTRA", "ANTHROPIC_API_KEY"} <= set(environment)
-    assert not {"OPENAI_API_KEY", "PERCH_TOKEN", "DATABASE_PASSWORD"} & set(environment)
+    assert not {"OPENAI_API_KEY", "PERCH_MCP_TOKEN", "DATABASE_PASSWORD"} & set(environment)
     assert b"made-up" not in seen_by_command
 
 

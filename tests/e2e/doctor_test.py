@@ -20,7 +20,7 @@ from knowledge.sources import STDIO_STORE, HttpSource
 from perch.v1 import daemon_service_pb2, daemon_service_pb2_grpc
 
 # For each way of breaking: the check that must fail, words of its detail, and the function.
-CASES = {}
+CASES: dict = {}
 
 
 def breaks(check, words):
@@ -270,6 +270,12 @@ def the_config_has_changed(rig):
 def the_quota_is_nearly_used(rig):
     rig.perch.configure({"store": {"quota": "105KB"}})
     rig.stored_file()
+
+
+@breaks("quota", "ci has")
+def another_tenants_quota_is_nearly_used(rig):
+    rig.perch.configure({"tenants.ci": {"quota": "105KB"}})
+    rig.perch.ok("put", "--tenant", "ci", stdin=os.urandom(100_000))
 
 
 @breaks("http", "in use")

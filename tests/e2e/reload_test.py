@@ -54,6 +54,22 @@ def test_a_setting_that_needs_a_restart_is_named_and_the_rest_applies(perch):
     assert status["warnings"] == ["the change to api.listen waits for a restart of the daemon"]
 
 
+def test_a_source_that_is_removed_leaves_its_token_to_no_queued_session(perch):
+    source = {"kind": "memory", "purpose": "p", "command": ["server"], "token_env": "SECRET"}
+    perch.configure({"knowledge.team": source})
+    perch.ok("queue", "pause")
+    queued = perch.start(
+        "--", "sh", "-c", 'echo "$SECRET$OTHER"', env={"SECRET": "a", "OTHER": "b"}
+    )
+
+    del perch.tables["knowledge.team"]
+    perch.configure({})
+    perch.ok("reload")
+    perch.ok("queue", "resume")
+
+    assert perch.cat(perch.wait(queued)["stdout"]) == b"b\n"
+
+
 def test_without_a_daemon_it_checks_the_file_and_starts_none(perch):
     assert b"the config is valid" in perch.ok("reload")
     perch.configure({"tenants.ci": {"rights": ["root"]}})

@@ -49,6 +49,9 @@ def test_a_tenant_that_the_config_does_not_name_starts_nothing_remotely(perch):
         ({"agent": {**TASK, "extra_args": ["--debug"]}}, "rights", "extra_args"),
         ({"priority": 1}, "rights", "priority"),
         ({"limits": {"timeout": {"seconds": 3 * 3600}}}, "rights", "limits"),
+        ({"limits": {"stall_timeout": {"seconds": 3600}}}, "rights", "limits"),
+        ({"environment": {"complete": True}}, "environment", "*"),
+        ({"environment": {"umask": 0}}, "environment", "*"),
         ({"limits": {"output_bytes": 5 << 30}}, "rights", "limits"),
         ({"environment": {"variables": {"CI_JOB": "1"}}}, "environment", "CI_*"),
         ({"environment": {"binary_variables": [b"NAME=\xff"]}}, "environment", "NAME"),
@@ -126,6 +129,43 @@ def test_a_worktree_reaches_neither_above_the_directories_nor_out_through_a_comm
     ended = caller.wait(caller.sh("touch ran", part, workspace={"worktree_of": part}))
     assert "leads out of the worktree" in ended.exit_detail
     assert not (perch.root / "ran").exists()
+
+
+def test_a_linked_worktree_gives_no_way_into_a_repository_outside(perch):
+    outside, linked = perch.root / "outside", perch.work / "linked"
+    outside.mkdir()
+    (outside / "file").touch()
+    commit_all(outside)
+    subprocess.run(["git", "worktree", "add", "-q", linked], cwd=outside, check=True)
+    caller = orchestrator(Remote(perch, {"tenants.ci": policy(perch)}))
+
+    code, message = start(caller, linked, workspace={"worktree_of": str(linked)})
+
+    assert (code, message[:14]) == ("PERMISSION_DENIED", "the repository")
+
+
+@pytest.mark.parametrize("withdrawn", ["rights", "directories"])
+def test_a_queued_session_is_held_to_the_policy_of_its_launch(perch, withdrawn):
+    (perch.work / "file").touch()
+    commit_all(perch.work)
+    caller = orchestrator(Remote(perch, {"tenants.ci": policy(perch, rights=["command"])}))
+    perch.ok("queue", "pause")
+    session = caller.sh("true", perch.work, workspace={"worktree_of": str(perch.work)})
+
+    perch.configure({"tenants.ci": {withdrawn: []}})
+    perch.ok("reload")
+    perch.ok("queue", "resume")
+
+    ended = caller.wait(session)
+    assert (ended.state, ended.launched) == (SESSION_STATE_BLOCKED, False)
+    assert f"tenants.ci.{withdrawn}" in ended.exit_detail
+
+
+def test_two_tenants_share_a_server_only_as_one_source(perch):
+    source = {"kind": "memory", "purpose": "p", "command": ["server"]}
+    perch.configure({f"knowledge.{name}": {**source, "tenants": [name]} for name in "ab"})
+
+    assert "which has other tenants" in perch.error("reload")
 
 
 def test_one_tenant_cannot_fill_the_queue(perch):

@@ -25,6 +25,7 @@
 #include "routing/wire/json.h"
 #include "supervisor/canary/check/scratch.h"
 #include "supervisor/client/daemon_process.h"
+#include "supervisor/sessions/lifecycle.h"
 
 namespace perch {
 namespace {
@@ -61,10 +62,6 @@ std::string DescribeOutcome(v1::SessionState state, v1::ExitReason reason) {
 std::string DescribePath(v1::Path path, v1::PathReason reason) {
   return absl::StrCat(NameInWords(v1::Path_Name(path), "PATH_"), " (",
                       NameInWords(v1::PathReason_Name(reason), "PATH_REASON_"), ")");
-}
-
-bool HasEnded(const v1::Session& session) {
-  return session.exit_reason() != v1::EXIT_REASON_UNSPECIFIED;
 }
 
 void CancelWhenOverdue(Client& client, const std::stop_token& stop) {
@@ -285,7 +282,7 @@ absl::Status Rig::AwaitFile(const std::string& id, absl::string_view name) {
   return AwaitCondition("the executor", patience(), [&]() -> absl::StatusOr<bool> {
     PERCH_ASSIGN_OR_RETURN(const v1::Session session, Get(id));
     if (PathExists(InWorkspace(name))) return true;
-    if (!HasEnded(session)) return false;
+    if (!IsTerminal(session.state())) return false;
     return absl::AbortedError("the session ended early, as " + DescribeEnd(session));
   });
 }
@@ -394,7 +391,7 @@ absl::StatusOr<v1::Session> AwaitSessionEnd(Client& client, const std::string& t
   PERCH_RETURN_IF_ERROR(AwaitCondition("a session's end", patience, [&]() -> absl::StatusOr<bool> {
     PERCH_ASSIGN_OR_RETURN(const v1::WaitSessionResponse response, client.Call(request));
     session = response.session();
-    return HasEnded(session);
+    return IsTerminal(session.state());
   }));
   return session;
 }

@@ -123,7 +123,8 @@ std::string Render(const v1::RestoreReport& report, const Home& home) {
       absl::StrCat("restored ", Describe(report.backup()), ", into ", OneLine(home.directory, 4096),
                    "\nmarked ", Counted(report.lost_sessions(), "session"),
                    " LOST that may have run since; their keys launch nothing\n");
-  for (const std::string& chat : report.closed_chats()) {
+  for (const v1::ClosedChat& closed : report.closed_chats()) {
+    const std::string chat = absl::StrCat(closed.tenant(), "/", closed.name());
     absl::StrAppend(&text, "closed the chat ", OneLine(chat, 400),
                     ", since a backup has no worktrees; its next session starts a new one\n");
   }

@@ -39,6 +39,19 @@ absl::StatusOr<v1::GetStatusResponse> AskStatus(Context& context) {
       absl::StrCat("the daemon did not answer within ", kAnswerTimeout.count(), "s"));
 }
 
+void AskStores(Context& context, Patient& patient) {
+  const auto caller = context.client.Call(context.NewRequest<v1::GetCallerRequest>());
+  patient.stores[caller.ok() ? caller->tenant() : context.tenant] = patient.status->store();
+  if (!patient.config.ok()) return;
+  for (const auto& [name, settings] : patient.config->tenants) {
+    v1::GetStatusRequest request;
+    request.set_tenant(name);
+    if (const auto status = context.client.Call(request); status.ok()) {
+      patient.stores[name] = status->store();
+    }
+  }
+}
+
 ScrubOutcome ScrubStore(Client& client) {
   ScrubOutcome scrub;
   scrub.status = client.Stream(v1::ScrubStoreRequest(), [&](const v1::ScrubStoreResponse& step) {
@@ -129,6 +142,7 @@ absl::StatusOr<ExitCode> Doctor(const DoctorFlags& flags, Context& context) {
   patient.address = ValueOf(patient.environment, "PERCH_ADDRESS");
   if (patient.address.empty()) patient.config = LoadConfig(context.home.config_file);
   patient.status = AskStatus(context);
+  if (patient.status.ok()) AskStores(context, patient);
   if (flags.scrub && patient.status.ok()) patient.scrub = ScrubStore(context.client);
 
   const DoctorReport report = RunChecks(patient);

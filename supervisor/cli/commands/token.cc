@@ -26,7 +26,7 @@ struct TokenFlags {
 };
 
 std::string TenantsOf(const v1::Token& token) {
-  return token.tenant().empty() ? "every tenant" : "tenant " + token.tenant();
+  return token.all_tenants() ? "every tenant" : "tenant " + token.tenant();
 }
 
 std::string ExpiryOf(const v1::Token& token) {
@@ -96,14 +96,15 @@ absl::StatusOr<ExitCode> List(Context& context) {
   PERCH_ASSIGN_OR_RETURN(const auto list, context.client.Call(v1::ListTokensRequest()));
   if (list.tokens().empty()) return context.Print(list, "no tokens\n");
   Table table;
-  table.AddHeader({"NAME", "ROLE", "TENANT", "KIND", "AGE", "EXPIRES"});
+  table.AddHeader({"NAME", "ROLE", "TENANT", "KIND", "AGE", "EXPIRES", "ID"});
   for (const v1::Token& token : list.tokens()) {
     table.AddRow({{token.name()},
                   {EnumWords(token.role())},
-                  {token.tenant().empty() ? "(all)" : token.tenant()},
+                  {token.all_tenants() ? "(all)" : token.tenant()},
                   {token.certificate_sha256().empty() ? "bearer" : "certificate"},
                   {FormatElapsed(absl::Now() - FromProto(token.create_time()))},
-                  {ExpiryOf(token)}});
+                  {ExpiryOf(token)},
+                  {token.id()}});
   }
   return context.Print(list, table.Render(context.out.style()));
 }
@@ -122,7 +123,7 @@ absl::StatusOr<ExitCode> PrintAuthority(Context& context) {
     return context.Print(status.api(), status.api().authority());
   return absl::FailedPreconditionError(
       status.has_api() ? "the daemon serves api.certificate, so clients must trust its issuer"
-                       : "the daemon does not listen on TCP: set api.listen, and restart it");
+                       : "the daemon does not listen on TCP, which takes api.listen and a restart");
 }
 
 absl::StatusOr<ExitCode> ShowCaller(Context& context) {
@@ -142,6 +143,7 @@ absl::StatusOr<ExitCode> ShowCaller(Context& context) {
     std::vector<std::string> rights;
     for (const int right : policy.rights())
       rights.push_back(EnumWords(v1::Right_descriptor(), right));
+    table.AddField("policy of", "tenant " + caller.tenant());
     add_list("agents", policy.agents());
     add_list("directories", policy.directories());
     add_list("environment", policy.environment());

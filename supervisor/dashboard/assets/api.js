@@ -1,6 +1,7 @@
 // The daemon's API, as protobuf JSON over HTTP.
 
 const TOKEN_KEY = "perch.token";
+const ROLE_KEY = "perch.role";
 const TENANTLESS = ["DaemonService/ListPins", "StyleService/GetStyleCatalogue"];
 // Long enough to hash every pinned program.
 const PATIENCE_MS = 15000;
@@ -40,6 +41,13 @@ async function post(path, body, token, signal) {
 export async function signIn(code) {
   const { token } = await (await post("login", { code })).json();
   localStorage.setItem(TOKEN_KEY, token);
+  const caller = await (await post("perch.v1.AccessService/GetCaller", {}, token)).json();
+  localStorage.setItem(ROLE_KEY, caller.token?.role ?? "ROLE_OPERATOR");
+}
+
+/** Whether to offer what needs this role. The daemon decides. @param {"ORCHESTRATOR" | "OPERATOR"} least */
+export function hasRole(least) {
+  return [`ROLE_${least}`, "ROLE_OPERATOR", null].includes(localStorage.getItem(ROLE_KEY));
 }
 
 /** Calls on behalf of one tenant, until `signal` ends them. */

@@ -1,5 +1,6 @@
 // Whether an arm can be promoted, why not, and what to do about it.
 
+import { hasRole } from "./api.js";
 import { confirmAction } from "./dialog.js";
 import { h } from "./dom.js";
 import { ago, capitalize, counted, percent, slug, sum, words } from "./format.js";
@@ -98,7 +99,7 @@ function haltButton(page, { id, halts, stop_time }, arm) {
       label: "Halt arm",
       act: () => page.api.call("CanaryService/HaltArm", { id, arm }).then(() => page.refresh()),
     });
-  return h("button.danger", { onclick }, "Halt arm");
+  return hasRole("OPERATOR") && h("button.danger", { onclick }, "Halt arm");
 }
 
 /** @param {import("./page.js").Page} page @param {CanaryReport} report @param {ArmReport} arm */

@@ -42,6 +42,8 @@ export function explain(error) {
       ".",
     );
   }
+  if (codeOf(error) === "PERMISSION_DENIED")
+    return empty("You may not see this", messageOf(error), h("br"), "Switch the tenant above.");
   if (codeOf(error) === "INVALID_ARGUMENT") {
     return empty(
       "This address is not valid",

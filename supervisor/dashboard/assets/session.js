@@ -1,5 +1,6 @@
 // One session: how it stands, and a tab for each thing that it left.
 
+import { hasRole } from "./api.js";
 import { artifactText } from "./artifact.js";
 import { confirmAction } from "./dialog.js";
 import { embed, h } from "./dom.js";
@@ -98,7 +99,7 @@ function cancelButton(page, { id }) {
       label: "Cancel session",
       act: () => page.api.call("SessionService/CancelSession", { id }).then(() => page.refresh()),
     });
-  return h("button.danger", { onclick }, "Cancel session");
+  return hasRole("ORCHESTRATOR") && h("button.danger", { onclick }, "Cancel session");
 }
 
 /** @param {Session} session */

@@ -139,6 +139,12 @@ def _tls(settings: Settings) -> grpc.ChannelCredentials:
         key = _pem_blocks(settings.cert_file, _PRIVATE_KEY, "private key")
         if b"ENCRYPTED" in key:
             raise BadSettings(f"the key in {settings.cert_file} has a passphrase; remove it")
+        # gRPC would only fail to connect.
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(settings.cert_file)
+        except ssl.SSLError as error:
+            if error.reason == "KEY_VALUES_MISMATCH":
+                raise BadSettings(f"{settings.cert_file} has another certificate's key") from error
     return grpc.ssl_channel_credentials(authorities, key, chain)
 
 
