@@ -168,7 +168,8 @@ void ConfigTable::Count(const std::string& key, uint32_t least, uint32_t& target
   if (node == nullptr) return;
   const int64_t value = node->value_exact<int64_t>().value_or(-1);
   if (value < least || value > INT32_MAX) {
-    return Reject(key, absl::StrCat("must be a whole number from ", least, " to ", INT32_MAX));
+    return Reject(key, absl::StrCat("must be a whole number from ", least, " to ", INT32_MAX,
+                                    node->is_string() ? ", without quotes" : ""));
   }
   target = value;
 }

@@ -27,7 +27,7 @@ BUILD_PACKAGES=(
   libarchive-dev libcmark-dev libyaml-cpp-dev
 )
 TEST_PACKAGES=(
-  libgtest-dev libgmock-dev librapidcheck-dev iproute2 openssl zstd groff-base zsh fish
+  libgtest-dev libgmock-dev librapidcheck-dev iproute2 jq openssl zstd groff-base zsh fish
   python3-pytest python3-pytest-xdist python3-grpcio python3-protobuf
 )
 have node || TEST_PACKAGES+=(nodejs)

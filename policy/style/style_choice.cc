@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "policy/style/levels.h"
 
@@ -152,8 +153,10 @@ absl::StatusOr<std::optional<v1::StyleLevel>> LevelSetBy(absl::string_view promp
 
 absl::StatusOr<v1::StyleLevel> LevelInProjectFile(absl::string_view markdown) {
   static const RE2 kDirective(
-      R"((?i)^\s*(?:<!--|[-*])?[\s*]*(?:(?:perch[-_ ]style|caveman(?:[-_ ](?:mode|level))?)[\s*]*[:=]|/caveman\s)[\s*]*["`]?([\w-]+)["`]?\s*(?:-->)?\s*$)");
-  markdown = StripBom(markdown);
+      R"((?i)^\s*(?:<!--|[-*])?[\s*]*(?:(?:perch[-_ ]style|caveman(?:[-_ ](?:mode|level))?)[\s*]*[:=]|/caveman\s)[\s*]*["`]?([\w-]+)["`]?\.?(?:\s+#.*)?\s*(?:-->)?\s*$)");
+  const std::string plain =
+      absl::StrReplaceAll(StripBom(markdown), {{"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}});
+  markdown = plain;
   const std::vector<bool> is_code = CodeLines(markdown);
   size_t number = 0;
   for (const absl::string_view line : absl::StrSplit(markdown, '\n')) {

@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "base/ids.h"
 #include "base/text.h"
@@ -67,6 +68,21 @@ std::string Written(Write write) {
 
 std::string ToPem(const Certificate& certificate) {
   return Written([&](BIO* out) { return PEM_write_bio_X509(out, certificate.get()); });
+}
+
+// TLS would later fail on any block of a chain that does not parse, without saying why.
+absl::Status CheckChain(absl::string_view pem) {
+  const std::vector<absl::string_view> parts = absl::StrSplit(pem, "-----BEGIN CERTIFICATE-----");
+  const Bio blocks = Reading(pem);
+  for (size_t number = 1; number < parts.size(); ++number) {
+    if (Certificate(PEM_read_bio_X509(blocks.get(), nullptr, NoPassword, nullptr))) continue;
+    ERR_clear_error();
+    return absl::InvalidArgumentError(absl::StrCat(
+        "certificate ", number, " is cut short, damaged, indented, or not on lines of its own"));
+  }
+  if (parts.size() > 1) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "there is no certificate in PEM (`openssl x509 -inform der` converts a binary one)");
 }
 
 struct Order {
@@ -165,13 +181,14 @@ absl::StatusOr<KeyPair> NewClientCertificate(const std::string& name, absl::Dura
 }
 
 absl::StatusOr<CertificateFacts> ReadCertificate(absl::string_view pem) {
+  PERCH_RETURN_IF_ERROR(CheckChain(pem));
   const Certificate certificate = ParseCertificate(pem);
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
   unsigned size = 0;
   tm expiry{};
   if (!certificate || X509_digest(certificate.get(), EVP_sha256(), digest.data(), &size) != 1 ||
       ASN1_TIME_to_tm(X509_get0_notAfter(certificate.get()), &expiry) != 1) {
-    return absl::InvalidArgumentError("it holds no certificate in PEM");
+    return absl::InvalidArgumentError("the certificate is damaged");
   }
   return CertificateFacts{ToPem(certificate),
                           absl::BytesToHexString({reinterpret_cast<char*>(digest.data()), size}),
@@ -180,8 +197,8 @@ absl::StatusOr<CertificateFacts> ReadCertificate(absl::string_view pem) {
 }
 
 absl::Status CheckKeyPair(const KeyPair& pair) {
+  PERCH_RETURN_IF_ERROR(CheckChain(pair.certificate));
   const Certificate certificate = ParseCertificate(pair.certificate);
-  if (!certificate) return absl::InvalidArgumentError("there is no certificate in PEM");
   const Key key = ParseKey(pair.key);
   if (!key) return absl::InvalidArgumentError("there is no unencrypted private key in PEM");
   const bool matches = X509_check_private_key(certificate.get(), key.get()) == 1;

@@ -35,7 +35,7 @@ struct CertificateFacts {
   // False if it may only sign other certificates.
   bool fits_client = true;
 };
-// Reads the first certificate in `pem`. INVALID_ARGUMENT if there is none.
+// Reads the first certificate in `pem`. INVALID_ARGUMENT if there is none, or any is damaged.
 absl::StatusOr<CertificateFacts> ReadCertificate(absl::string_view pem);
 
 // INVALID_ARGUMENT unless the key is unencrypted and the certificate's own.

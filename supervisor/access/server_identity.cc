@@ -43,7 +43,7 @@ absl::StatusOr<KeyPair> ReadConfigured(const TcpConfig& config) {
   KeyPair pair;
   PERCH_ASSIGN_OR_RETURN(pair.certificate, ReadPemFile(config.certificate));
   PERCH_ASSIGN_OR_RETURN(pair.key, ReadPemFile(config.key));
-  PERCH_RETURN_IF_ERROR(CheckKeyPair(pair));
+  PERCH_RETURN_IF_ERROR(WithContext(config.certificate, CheckKeyPair(pair)));
   return pair;
 }
 

@@ -1,5 +1,5 @@
 // A backup as a tar file: a header, members with their checksums, and a summary. libarchive stays
-// behind this header. docs/backup.md has the format.
+// behind this header. docs/formats.md has the format.
 #pragma once
 
 #include <cstdint>

@@ -11,7 +11,7 @@
 namespace perch {
 
 // The durable record of canaries, their runs and the proxies' checks. Safe to call from any thread.
-// Changes go into a batch, which the caller writes. docs/architecture.md lists the keys.
+// Changes go into a batch, which the caller writes. docs/formats.md lists the keys.
 class CanaryStore {
  public:
   using Record = store::v1::CanaryRecord;

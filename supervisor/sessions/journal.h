@@ -23,7 +23,7 @@ inline constexpr char kRestoreReadyName[] = "restore.ready";
 
 // The durable record of sessions, keys, chats, spending and the queue. Safe to call from any
 // thread. Changes go into a batch, which the caller writes together with whatever else must be
-// atomic with them. docs/architecture.md lists the keys.
+// atomic with them. docs/formats.md lists the keys.
 class Journal {
  public:
   // `database` must outlive this.

@@ -257,6 +257,10 @@ def test_a_reload_renews_the_certificate_and_a_broken_pair_leaves_the_old(perch)
     assert served_certificate(remote) != renewed
     assert "the next will not start" in perch.json("status")["warnings"][0]
     next_key.replace(key)
+    whole = certificate.read_text()
+    certificate.write_text(whole + whole[:200])
+    assert "certificate 2 is cut short" in perch.error("reload")
+    certificate.write_text(whole)
     perch.ok("reload")
 
     wait_until(lambda: served_certificate(remote) == renewed)

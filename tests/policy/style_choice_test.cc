@@ -87,6 +87,9 @@ TEST(LevelInProjectFileTest, ReadsALineOfItsOwnOutsideCode) {
                                     {"```\nperch-style: lite\n```\n/caveman micro\n", "micro"},
                                     {"<!--\ncaveman: micro\n-->\n", "none"},
                                     {"**caveman:** micro", "micro"},
+                                    {"# Rules\rperch-style:\u00a0lite\r", "lite"},
+                                    {"perch-style: ultra.", "ultra"},
+                                    {"perch-style: ultra # terse", "ultra"},
                                     {"Text.\n\n    perch-style: lite\n", "none"},
                                     {"We tried perch-style: ultra once.", "none"},
                                     {"perch-style: tiny", "error"}}) {

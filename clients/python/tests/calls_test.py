@@ -132,7 +132,9 @@ def test_cancelling_a_task_ends_its_call_alone(perch_daemon):
         with pytest.raises(RuntimeError, match="another event loop"):
             await asyncio.to_thread(asyncio.run, client.get(session))
         with pytest.raises(grpc.RpcError) as raw:
-            await SessionServiceStub(client.channel).GetSession(sessions.GetSessionRequest(id="x"))
+            await SessionServiceStub(client.channel).GetSession(
+                sessions.GetSessionRequest(id="none")
+            )
         assert isinstance(errors.from_rpc_error(raw.value), errors.NotFound)
         assert not has_ended(await client.get(session))
         await client.close()

@@ -164,7 +164,7 @@ Command CreateCommand() {
                 {"--all-tenants", "", "Let a viewer see every tenant", &flags->all_tenants},
                 {"--expires", "TIME", "Such as 90d (default: never; a new certificate, 365d)",
                  &flags->expires},
-                {"--certificate", "FILE", "Admit whoever holds the key of this certificate",
+                {"--certificate", "FILE", "Admit whoever holds the key of its first certificate",
                  &flags->certificate},
                 {"--new-certificate", "FILE",
                  "Write a new key and certificate here, and admit that", &flags->new_certificate}},
