@@ -91,9 +91,9 @@ class Settlement {
       Journal::CloseChat(chat, batch);
       Journal::ForgetClosedChat(chat, batch);
       ChatStyles::Forget(chat.tenant(), chat.chat().name(), batch);
-      v1::ClosedChat& closed = *report_.add_closed_chats();
-      closed.set_tenant(chat.tenant());
-      closed.set_name(chat.chat().name());
+      v1::ClosedChat& named = *report_.add_closed_chats();
+      named.set_tenant(chat.tenant());
+      named.set_name(chat.chat().name());
     }
     return services_.database->Write(batch, Durability::kSynced);
   }
@@ -146,7 +146,8 @@ class Settlement {
 };
 
 absl::Status Settle(const Home& draft, Config config, v1::RestoreReport& report) {
-  // Nothing is to run.
+  // Nothing is to run or listen.
+  config.tcp = {};
   config.limits.cgroup = "off";
   config.projection.use_caveman = false;
   PERCH_ASSIGN_OR_RETURN(const std::unique_ptr<Services> services,
