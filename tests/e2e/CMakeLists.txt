@@ -21,5 +21,6 @@ function(pytest_suite name label)
     ENVIRONMENT "PERCH_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONDONTWRITEBYTECODE=1")
 endfunction()
 
-pytest_suite(e2e e2e -n 4 --ignore=real)
+pytest_suite(e2e e2e -n 4 --ignore=real --ignore=cluster)
+pytest_suite(cluster cluster -n 4 cluster)
 pytest_suite(real_programs real -n 2 real)
