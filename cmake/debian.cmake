@@ -39,7 +39,7 @@ set(CPACK_COMPONENT_LIBPERCH-DEV_GROUP dev)
 
 set(CPACK_DEBIAN_MAIN_PACKAGE_NAME perch)
 set(CPACK_DEBIAN_MAIN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS "adduser, ca-certificates, git")
+set(CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS "adduser, ca-certificates, libcurl4, git")
 set(CPACK_DEBIAN_MAIN_DESCRIPTION
 "service that runs coding agents for orchestrators
 perch runs Claude Code, Codex and OpenCode, over gRPC or from the command line.

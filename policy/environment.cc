@@ -32,7 +32,7 @@ constexpr absl::string_view kService =
     "PERCH_CRASH_* LD_LIBRARY_PATH LD_PRELOAD ASAN_OPTIONS LSAN_OPTIONS TSAN_OPTIONS UBSAN_OPTIONS";
 constexpr absl::string_view kPerchOnly =
     "PERCH_ADDRESS PERCH_TOKEN PERCH_CERT_FILE PERCH_MCP_TOKEN PERCH_MCP_URL PERCH_SESSION_ID "
-    "PERCH_OUTPUT_PIPES PERCH_CRASH_*";
+    "PERCH_OUTPUT_PIPES PERCH_CRASH_* PERCH_ARCHIVE_*";
 // An agent that finds these takes itself for a tool of the agent that called perch.
 constexpr absl::string_view kEnclosingAgent =
     "CLAUDECODE CLAUDE_CODE_ENTRYPOINT CLAUDE_CODE_SESSION_ID CLAUDE_CODE_SSE_PORT "

@@ -19,15 +19,15 @@ function(generate sources kind)
   set(${sources} ${files} PARENT_SCOPE)
 endfunction()
 
-set(services perch/v1/backup_service
+set(services perch/v1/backup_service perch/v1/cluster_service
              perch/v1/access_service perch/v1/artifact_service perch/v1/canary_service perch/v1/daemon_service
              perch/v1/session_service perch/v1/style_service)
 generate(messages cpp ${services} perch/v1/artifact perch/v1/canary perch/v1/canary_report
          perch/v1/check perch/v1/event perch/v1/knowledge perch/v1/outcome perch/v1/session
          perch/v1/spec perch/v1/style perch/v1/traffic perch/gateway/v1/gateway perch/keeper/v1/keeper
-         perch/store/v1/access_records
+         perch/store/v1/access_records perch/store/v1/archive_records
          perch/store/v1/canary_records perch/store/v1/records perch/store/v1/style_records
-         perch/store/v1/backup_records)
+         perch/store/v1/backup_records perch/cluster/v1/cluster etcd/etcd)
 generate(stubs grpc ${services})
 
 perch_library(perch_proto SOURCES ${messages} DEPENDS protobuf::libprotobuf)

@@ -24,7 +24,7 @@ BUILD_PACKAGES=(
   libgrpc++-dev protobuf-compiler protobuf-compiler-grpc libprotobuf-dev libabsl-dev
   "$(boost_package)" libssl-dev librocksdb-dev libspdlog-dev libcli11-dev libtomlplusplus-dev
   nlohmann-json3-dev libsimdjson-dev libzstd-dev zlib1g-dev libre2-dev prometheus-cpp-dev libjs-chart.js
-  libarchive-dev libcmark-dev libyaml-cpp-dev
+  libarchive-dev libcurl4-openssl-dev libxml2-dev libcmark-dev libyaml-cpp-dev
 )
 TEST_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev iproute2 jq openssl zstd groff-base zsh fish

@@ -14,7 +14,6 @@ namespace {
 
 using Record = ArtifactStore::Record;
 
-constexpr char kRecordPrefix[] = "artifact/";
 // Unpinned artifacts by creation, and expired ones by expiry. The value is the ref.
 constexpr char kAgePrefix[] = "artifact-age/";
 constexpr char kGonePrefix[] = "artifact-gone/";
@@ -34,21 +33,6 @@ std::string GoneKey(const Record& record) {
                       RefOf(record));
 }
 
-absl::Status NoSuchRef(const std::string& ref) {
-  return absl::NotFoundError(absl::StrCat("no artifact has the ref \"", OneLine(ref, 64), "\""));
-}
-
-absl::Status CheckNotExpired(const Record& record) {
-  if (!record.artifact().expired()) return absl::OkStatus();
-  const bool purged = record.artifact().purged();
-  const std::string time = absl::FormatTime(
-      "%Y-%m-%d %H:%M UTC", FromProto(record.artifact().expire_time()), absl::UTCTimeZone());
-  return WithReason(
-      absl::NotFoundError(absl::StrCat(
-          RefOf(record), purged ? " expired: it was purged at " : " expired at ", time)),
-      purged ? "purged" : "expired");
-}
-
 absl::StatusOr<Record> Parse(absl::string_view ref, absl::string_view value) {
   Record record;
   if (record.ParseFromArray(value.data(), static_cast<int>(value.size()))) return record;
@@ -66,8 +50,8 @@ absl::StatusOr<std::vector<Record>> ParsePage(const std::vector<Database::Entry>
 }
 
 absl::StatusOr<Record> Load(const Database& database, const std::string& ref) {
-  const absl::StatusOr<std::string> value = database.Get(kRecordPrefix + ref);
-  if (absl::IsNotFound(value.status())) return NoSuchRef(ref);
+  const absl::StatusOr<std::string> value = database.Get(kArtifactKeyPrefix + ref);
+  if (absl::IsNotFound(value.status())) return ArtifactStore::NoSuchRef(ref);
   PERCH_RETURN_IF_ERROR(value.status());
   return Parse(ref, *value);
 }
@@ -77,7 +61,7 @@ void Save(const Record& record, const Record* previous, Batch& batch) {
   if (previous != nullptr) {
     batch.Delete(previous->artifact().expired() ? GoneKey(*previous) : AgeKey(*previous));
   }
-  batch.Put(kRecordPrefix + RefOf(record), record.SerializeAsString());
+  batch.Put(kArtifactKeyPrefix + RefOf(record), record.SerializeAsString());
   if (record.artifact().expired()) {
     batch.Put(GoneKey(record), RefOf(record));
   } else if (!record.artifact().pinned()) {
@@ -85,19 +69,34 @@ void Save(const Record& record, const Record* previous, Batch& batch) {
   }
 }
 
-Record Tombstone(const Record& record, ArtifactStore::Removal removal) {
+}  // namespace
+
+absl::Status ArtifactStore::NoSuchRef(const std::string& ref) {
+  return absl::NotFoundError(absl::StrCat("no artifact has the ref \"", OneLine(ref, 64), "\""));
+}
+
+absl::Status ArtifactStore::CheckNotExpired(const Record& record) {
+  if (!record.artifact().expired()) return absl::OkStatus();
+  const bool purged = record.artifact().purged();
+  const std::string time = absl::FormatTime(
+      "%Y-%m-%d %H:%M UTC", FromProto(record.artifact().expire_time()), absl::UTCTimeZone());
+  return WithReason(
+      absl::NotFoundError(absl::StrCat(
+          RefOf(record), purged ? " expired: it was purged at " : " expired at ", time)),
+      purged ? "purged" : "expired");
+}
+
+Record ArtifactStore::Tombstone(const Record& record, Removal removal) {
   Record tombstone;
   tombstone.set_tenant(record.tenant());
   v1::Artifact& artifact = *tombstone.mutable_artifact();
   artifact = record.artifact();
   artifact.set_expired(true);
-  artifact.set_purged(removal == ArtifactStore::Removal::kOnRequest);
+  artifact.set_purged(removal == Removal::kOnRequest);
   artifact.set_stored_bytes(0);
   *artifact.mutable_expire_time() = ToProto(absl::Now());
   return tombstone;
 }
-
-}  // namespace
 
 absl::StatusOr<ArtifactWriter> ArtifactStore::Create(const std::string& tenant,
                                                      v1::Artifact description,
@@ -179,12 +178,32 @@ absl::StatusOr<Record> ArtifactStore::Find(const std::string& tenant,
   return record;
 }
 
+std::shared_ptr<const ArtifactStore::Loan> ArtifactStore::FindLoan(const std::string& tenant,
+                                                                   const std::string& ref) const {
+  std::shared_ptr<const Loan> loan = lender_ ? lender_(ref) : nullptr;
+  return loan && loan->record.tenant() == tenant ? loan : nullptr;
+}
+
+absl::StatusOr<Record> ArtifactStore::FindReadable(const std::string& tenant,
+                                                   const std::string& ref) const {
+  absl::StatusOr<Record> own = Find(tenant, ref);
+  const auto loan = absl::IsNotFound(own.status()) ? FindLoan(tenant, ref) : nullptr;
+  if (loan) return loan->record;
+  return own;
+}
+
 absl::StatusOr<ArtifactReader> ArtifactStore::Open(const std::string& tenant,
                                                    const std::string& ref) const {
   const auto open = [&]() -> absl::StatusOr<ArtifactReader> {
-    PERCH_ASSIGN_OR_RETURN(Record record, Find(tenant, ref));
-    PERCH_RETURN_IF_ERROR(CheckNotExpired(record));
-    return Open(std::move(record));
+    absl::StatusOr<Record> own = Find(tenant, ref);
+    if (const auto loan = absl::IsNotFound(own.status()) ? FindLoan(tenant, ref) : nullptr) {
+      PERCH_RETURN_IF_ERROR(CheckNotExpired(loan->record));
+      if (loan->file.empty() && !loan->record.has_inline_frames()) return own.status();
+      return ArtifactReader::Open(loan->record, loan->file);
+    }
+    PERCH_RETURN_IF_ERROR(own.status());
+    PERCH_RETURN_IF_ERROR(CheckNotExpired(*own));
+    return Open(*std::move(own));
   };
   absl::StatusOr<ArtifactReader> reader = open();
   if (!absl::IsDataLoss(reader.status())) return reader;
@@ -213,14 +232,14 @@ absl::StatusOr<Record> ArtifactStore::SetPinned(const std::string& tenant, const
 
 absl::StatusOr<std::vector<Record>> ArtifactStore::List(std::string& position) const {
   PERCH_ASSIGN_OR_RETURN(const std::vector<Database::Entry> entries,
-                         database_.Range(kRecordPrefix, position, "\xff", kPageSize));
+                         database_.Range(kArtifactKeyPrefix, position, "\xff", kPageSize));
   return ParsePage(entries, position);
 }
 
 absl::StatusOr<std::vector<Record>> ArtifactStore::List(const Database::Snapshot& snapshot,
                                                         std::string& position) {
   std::vector<Database::Entry> entries;
-  PERCH_RETURN_IF_ERROR(snapshot.Scan(kRecordPrefix, position + '\0',
+  PERCH_RETURN_IF_ERROR(snapshot.Scan(kArtifactKeyPrefix, position + '\0',
                                       [&entries](absl::string_view ref, absl::string_view value) {
                                         entries.push_back({std::string(ref), std::string(value)});
                                         return entries.size() < kPageSize;
@@ -291,7 +310,7 @@ absl::Status ArtifactStore::ForgetExpired(absl::Time time) {
     Batch batch;
     for (const auto& [rest, ref] : entries) {
       batch.Delete(kGonePrefix + rest);
-      batch.Delete(kRecordPrefix + ref);
+      batch.Delete(kArtifactKeyPrefix + ref);
     }
     PERCH_RETURN_IF_ERROR(database_.Write(batch, Durability::kSynced));
   }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -14,6 +16,9 @@
 #include "base/status.h"
 
 namespace perch {
+
+// Before the ref, in the key of an artifact's record.
+inline constexpr char kArtifactKeyPrefix[] = "artifact/";
 
 // Immutable content by ref: compressed frames in files, and their index in the database. Safe to
 // call from any thread. Every call that returns OK has made its change durable.
@@ -38,10 +43,29 @@ class ArtifactStore {
 
   // Also finds an artifact that has expired. NOT_FOUND if the tenant has no such ref.
   absl::StatusOr<Record> Find(const std::string& tenant, const std::string& ref) const;
-  // NOT_FOUND also if its bytes are gone, with the reason "expired" or "purged".
+  // As Find, and also finds a borrowed artifact.
+  absl::StatusOr<Record> FindReadable(const std::string& tenant, const std::string& ref) const;
+  // Also opens a borrowed one. NOT_FOUND also if its bytes are gone, with the reason "expired" or
+  // "purged".
   absl::StatusOr<ArtifactReader> Open(const std::string& tenant, const std::string& ref) const;
   // For an artifact that is finished, whether or not it is committed yet.
   absl::StatusOr<ArtifactReader> Open(Record record) const;
+
+  // An artifact that is kept elsewhere, and can be read here for a while. It is not in the
+  // database, so nothing lists it, charges for it or copies it.
+  struct Loan {
+    Record record;
+    // Has the frames for as long as this lives, unless the record has them or they were not
+    // fetched.
+    std::string file;
+  };
+  // Returns null if there is none.
+  using Lender = std::function<std::shared_ptr<const Loan>(const std::string& ref)>;
+  // It is asked for the refs that this store does not know. Call it before any other thread reads.
+  void BorrowFrom(Lender lender) { lender_ = std::move(lender); }
+  // The errors that this store gives, for those who keep artifacts elsewhere.
+  static absl::Status NoSuchRef(const std::string& ref);
+  static absl::Status CheckNotExpired(const Record& record);
 
   absl::StatusOr<Record> SetPinned(const std::string& tenant, const std::string& ref, bool pinned);
   // What the tenant's artifacts take.
@@ -57,6 +81,8 @@ class ArtifactStore {
   absl::StatusOr<std::vector<Record>> ListOlder(absl::Time time, std::string& position) const;
 
   enum class Removal { kByAge, kOnRequest };
+  // What is left of `record` if it goes now.
+  static Record Tombstone(const Record& record, Removal removal);
   // Removes the bytes of those of `records` that are not pinned, and returns them. Their refs say
   // so before any file goes, unless the disk is too full to record it.
   absl::StatusOr<std::vector<Record>> Expire(const std::vector<Record>& records, Removal removal);
@@ -80,10 +106,12 @@ class ArtifactStore {
   absl::StatusOr<std::vector<Record>> RecordExpiry(const std::vector<Record>& records,
                                                    Removal removal);
   absl::StatusOr<bool> NeedsFile(const std::string& ref) const;
+  std::shared_ptr<const Loan> FindLoan(const std::string& tenant, const std::string& ref) const;
 
   Database& database_;
   ArtifactFiles files_;
   const ArtifactLayout layout_;
+  Lender lender_;
   // Held while a record is read, changed and written back.
   mutable std::mutex mutex_;
   // Compress the frames of all writers.

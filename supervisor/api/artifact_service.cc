@@ -86,8 +86,8 @@ class ArtifactService final : public v1::ArtifactService::CallbackService {
                                         v1::GetArtifactResponse* response) override {
     return Answer(services_.gate, context, request, services_.reads,
                   [=, this](const Caller& caller) -> absl::Status {
-                    PERCH_ASSIGN_OR_RETURN(const auto record,
-                                           services_.artifacts.Find(caller.tenant, request->ref()));
+                    PERCH_ASSIGN_OR_RETURN(const auto record, services_.artifacts.FindReadable(
+                                                                  caller.tenant, request->ref()));
                     *response->mutable_artifact() = Describe(record, services_.config().store);
                     return absl::OkStatus();
                   });

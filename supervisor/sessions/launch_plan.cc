@@ -147,6 +147,8 @@ class Planner {
     environment_ = ApplyVariables(variables, std::move(base));
     source_tokens_ = TakeSourceTokens(services_.config().knowledge, environment_);
     for (const std::string& name : record_.token_variables()) environment_.erase(name);
+    environment_.erase(services_.config().archive.access_key_variable);
+    environment_.erase(services_.config().archive.secret_key_variable);
     environment_ =
         agent_ ? ForAgent(provider, std::move(environment_)) : ForCommand(std::move(environment_));
     UndoEnclosingGateway(environment_);

@@ -17,19 +17,6 @@ using Names = std::set<std::string>;
 // The loop waits for each page, so it is short.
 constexpr size_t kNamedPageSize = 200;
 
-// Returns whether it had any.
-bool ClearQuotes(v1::Session& session) {
-  const size_t before = session.ByteSizeLong();
-  session.clear_projection();
-  session.clear_failed_commands();
-  if (session.has_prompt()) {
-    session.clear_title();
-    // It may be in the agent's own words.
-    if (session.launched()) session.clear_exit_detail();
-  }
-  return session.ByteSizeLong() < before;
-}
-
 // On the loop, which alone writes sessions. Returns the sessions that had quotes.
 absl::StatusOr<Names> RemoveQuotes(const Services& services, const std::string& tenant,
                                    const Names& owners, bool dry_run) {
@@ -136,14 +123,31 @@ class Purger {
 
 }  // namespace
 
-absl::StatusOr<v1::PurgeArtifactsResponse> Purge(Services& services, const std::string& tenant,
-                                                 const v1::PurgeArtifactsRequest& request) {
+bool ClearQuotes(v1::Session& session) {
+  const size_t before = session.ByteSizeLong();
+  session.clear_projection();
+  session.clear_failed_commands();
+  if (session.has_prompt()) {
+    session.clear_title();
+    // It may be in the agent's own words.
+    if (session.launched()) session.clear_exit_detail();
+  }
+  return session.ByteSizeLong() < before;
+}
+
+absl::Status CheckPurgeRequest(const v1::PurgeArtifactsRequest& request) {
   if (request.refs().empty() && request.owner().empty() && !request.has_older_than()) {
     return absl::InvalidArgumentError("a purge needs refs, an owner or an age");
   }
   if (FromProto(request.older_than()) < absl::ZeroDuration()) {
     return absl::InvalidArgumentError("the age must not be negative");
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::PurgeArtifactsResponse> Purge(Services& services, const std::string& tenant,
+                                                 const v1::PurgeArtifactsRequest& request) {
+  PERCH_RETURN_IF_ERROR(CheckPurgeRequest(request));
   return Purger(services, tenant, request).Run();
 }
 

@@ -7,6 +7,12 @@
 
 namespace perch {
 
+// Removes what a session's record quotes of its artifacts. Returns whether there was anything.
+bool ClearQuotes(v1::Session& session);
+
+// INVALID_ARGUMENT if it has no condition, or a wrong one.
+absl::Status CheckPurgeRequest(const v1::PurgeArtifactsRequest& request);
+
 // Expires the artifacts that `request` selects, and removes what ended sessions quote of them, also
 // of those that expired earlier. So repeating it completes one that a crash cut short. It blocks,
 // and waits for the loop.

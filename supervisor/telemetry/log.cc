@@ -25,7 +25,10 @@ std::atomic<bool> writes_json = false;
 std::string KnownPhrases(absl::string_view message) {
   std::vector<std::string> found;
   for (const char* phrase :
-       {"cannot reach its keeper", "the store failed", "Corruption", "is damaged", "is full"}) {
+       {"cannot reach its keeper", "the store failed", "Corruption", "is damaged", "is full",
+        "cannot be reached", "has no bucket", "does not know the access key",
+        "refuses the secret key", "denies the key", "refuses a request",
+        "does not answer as S3 does", "disagree on the time", "in another region"}) {
     if (absl::StrContains(message, phrase)) found.emplace_back(phrase);
   }
   // The longest, since "No such device" starts "No such device or address".
