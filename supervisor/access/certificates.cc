@@ -36,6 +36,11 @@ using Certificate = std::unique_ptr<X509, FreeWith<X509_free>>;
 using Key = std::unique_ptr<EVP_PKEY, FreeWith<EVP_PKEY_free>>;
 using Extension = std::unique_ptr<X509_EXTENSION, FreeWith<X509_EXTENSION_free>>;
 using Number = std::unique_ptr<BIGNUM, FreeWith<BN_free>>;
+using TrustStore = std::unique_ptr<X509_STORE, FreeWith<X509_STORE_free>>;
+using Verifier = std::unique_ptr<X509_STORE_CTX, FreeWith<X509_STORE_CTX_free>>;
+
+void FreeCertificateList(STACK_OF(X509) * list) { sk_X509_pop_free(list, X509_free); }
+using CertificateList = std::unique_ptr<STACK_OF(X509), FreeWith<FreeCertificateList>>;
 
 Bio Reading(absl::string_view text) {
   return Bio(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
@@ -55,6 +60,26 @@ Key ParseKey(absl::string_view pem) {
   Key parsed(PEM_read_bio_PrivateKey(Reading(pem).get(), nullptr, NoPassword, nullptr));
   ERR_clear_error();
   return parsed;
+}
+
+CertificateList ParseCertificates(absl::string_view pem) {
+  CertificateList list(sk_X509_new_null());
+  const Bio blocks = Reading(pem);
+  while (X509* next = PEM_read_bio_X509(blocks.get(), nullptr, NoPassword, nullptr)) {
+    PERCH_CHECK(sk_X509_push(list.get(), next) > 0);
+  }
+  ERR_clear_error();
+  return list;
+}
+
+absl::Time FirstExpiryIn(const STACK_OF(X509) * chain) {
+  absl::Time first = absl::InfiniteFuture();
+  for (int index = 0; index < sk_X509_num(chain); ++index) {
+    tm expiry{};
+    if (ASN1_TIME_to_tm(X509_get0_notAfter(sk_X509_value(chain, index)), &expiry) != 1) continue;
+    first = std::min(first, absl::FromTM(expiry, absl::UTCTimeZone()));
+  }
+  return first;
 }
 
 template <typename Write>
@@ -205,6 +230,38 @@ absl::Status CheckKeyPair(const KeyPair& pair) {
   ERR_clear_error();
   return matches ? absl::OkStatus()
                  : absl::InvalidArgumentError("the key is not that of the first certificate");
+}
+
+absl::StatusOr<absl::Time> VerifyPeerCertificate(absl::string_view chain,
+                                                 absl::string_view authorities,
+                                                 const std::string& host) {
+  PERCH_RETURN_IF_ERROR(CheckChain(chain));
+  const CertificateList presented = ParseCertificates(chain);
+  const CertificateList trusted = ParseCertificates(authorities);
+  X509* own = sk_X509_value(presented.get(), 0);
+  // It gives -2 for a host that is no address.
+  int named = X509_check_ip_asc(own, host.c_str(), 0);
+  if (named == -2) named = X509_check_host(own, host.data(), host.size(), 0, nullptr);
+  ERR_clear_error();
+  if (named != 1) return absl::InvalidArgumentError(absl::StrCat("it does not name ", host));
+
+  const TrustStore store(X509_STORE_new());
+  absl::Time end;
+  for (const int purpose : {X509_PURPOSE_SSL_SERVER, X509_PURPOSE_SSL_CLIENT}) {
+    const Verifier verifier(X509_STORE_CTX_new());
+    PERCH_CHECK(X509_STORE_CTX_init(verifier.get(), store.get(), own, presented.get()) == 1);
+    X509_STORE_CTX_set0_trusted_stack(verifier.get(), trusted.get());
+    X509_STORE_CTX_set_purpose(verifier.get(), purpose);
+    const bool is_valid = X509_verify_cert(verifier.get()) == 1;
+    ERR_clear_error();
+    if (!is_valid) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "it is refused from a ", purpose == X509_PURPOSE_SSL_SERVER ? "server" : "client", ": ",
+          X509_verify_cert_error_string(X509_STORE_CTX_get_error(verifier.get()))));
+    }
+    end = FirstExpiryIn(X509_STORE_CTX_get0_chain(verifier.get()));
+  }
+  return end;
 }
 
 absl::StatusOr<std::string> ReadPemFile(const std::string& path) {

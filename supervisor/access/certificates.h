@@ -41,6 +41,12 @@ absl::StatusOr<CertificateFacts> ReadCertificate(absl::string_view pem);
 // INVALID_ARGUMENT unless the key is unencrypted and the certificate's own.
 absl::Status CheckKeyPair(const KeyPair& pair);
 
+// Whether a peer that trusts `authorities` takes `chain` both from a client and from the server
+// `host`, which is a name or an address. If so, gives the time at which that first ceases to hold.
+absl::StatusOr<absl::Time> VerifyPeerCertificate(absl::string_view chain,
+                                                 absl::string_view authorities,
+                                                 const std::string& host);
+
 // The text of a PEM file, however an editor saved it.
 absl::StatusOr<std::string> ReadPemFile(const std::string& path);
 

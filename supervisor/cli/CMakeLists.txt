@@ -8,6 +8,7 @@ perch_library(perch_cli
           commands/list.cc commands/mcp.cc commands/pin.cc commands/put.cc commands/retention.cc
           commands/run.cc commands/sessions.cc commands/style.cc commands/style_compress.cc
           commands/manual.cc commands/style_import.cc commands/token.cc
+          commands/drain.cc commands/nodes.cc render_nodes.cc
           mcp/artifact_tools.cc mcp/running_calls.cc mcp/schema.cc mcp/server.cc
           mcp/session_tools.cc
   DEPENDS perch_agent_events perch_base perch_bench perch_check perch_client perch_config perch_hash

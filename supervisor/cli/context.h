@@ -6,6 +6,7 @@
 #include "policy/home.h"
 #include "supervisor/cli/command.h"
 #include "supervisor/cli/console.h"
+#include "supervisor/cli/render_nodes.h"
 #include "supervisor/client/client.h"
 
 namespace perch {
@@ -25,6 +26,11 @@ struct Context {
                                  ExitCode code = ExitCode::kOk) {
     PERCH_RETURN_IF_ERROR(json ? out.WriteJson(reply) : out.Write(text));
     return code;
+  }
+
+  // Says nothing if every node answered.
+  void WarnOfUnanswered(const NodeNames& nodes, absl::string_view consequence) {
+    if (!nodes.empty()) err.Note("warning: " + RenderUnanswered(nodes, consequence));
   }
 
   // For a command that works with the daemon's own files.

@@ -47,7 +47,7 @@ absl::StatusOr<ExitCode> Dispatch(const std::vector<std::string>& words,
                       DoctorCommand(), BackupCommand(),    RestoreCommand(), PinCommand(),
                       CanaryCommand(), DashboardCommand(), StyleCommand(),   QueueCommand(),
                       TokenCommand(),  McpCommand(),       ServeCommand(),   ReloadCommand(),
-                      StopCommand()},
+                      StopCommand(),   NodeCommand(),      DrainCommand()},
   };
   root.subcommands.push_back(ManualCommand(&root));
   root.subcommands.push_back(CompleteCommand(&root));
@@ -60,6 +60,7 @@ absl::StatusOr<ExitCode> Dispatch(const std::vector<std::string>& words,
   PERCH_RETURN_IF_ERROR(CheckText("PERCH_TENANT", *tenant));
   PERCH_ASSIGN_OR_RETURN(const Home home, Home::Find(environment));
   Client client(home, Client::IfAbsent::kStart, RemoteDaemon::From(environment));
+  client.OnClusterOutage([&err](const std::string& cause) { err.Note("trying again: " + cause); });
   Context context{home, client, out, err, line.operands, *tenant, json};
   return line.command->run(context);
 }

@@ -37,6 +37,7 @@ Colour ColourOf(v1::SessionState state) {
       return Colour::kRed;
     case v1::SESSION_STATE_CANCELLED:
     case v1::SESSION_STATE_BLOCKED:
+    case v1::SESSION_STATE_UNREACHABLE:
       return Colour::kYellow;
     default:
       return Colour::kCyan;
@@ -160,6 +161,12 @@ std::string DescribeStyle(const v1::SessionStyle& style) {
       ")", style.sanitized() ? "; filler is dropped above" : "");
 }
 
+// For what exists on one machine only, which in a cluster need not be the reader's.
+std::string OnItsNode(const v1::Session& session, const std::string& place) {
+  if (place.empty() || session.node().empty()) return place;
+  return absl::StrCat(place, " (on node ", session.node(), ")");
+}
+
 void AddResult(const v1::Session& session, bool full, Table& table) {
   const bool agent_ran = session.spec().has_agent() && session.launched() && HasEnded(session);
   if (session.has_usage() || agent_ran) table.AddField("usage", RenderUsage(session.usage()));
@@ -178,8 +185,8 @@ void AddResult(const v1::Session& session, bool full, Table& table) {
   const v1::Worktree& worktree = session.worktree();
   table.AddField("diff", RenderRef(worktree.diff()));
   table.AddField("ignored", RenderRef(worktree.ignored_files()));
-  table.AddField("commits", worktree.commits_ref());
-  table.AddField("worktree", worktree.directory());
+  table.AddField("commits", OnItsNode(session, worktree.commits_ref()));
+  table.AddField("worktree", OnItsNode(session, worktree.directory()));
   table.AddField("kept", worktree.kept_because());
   table.AddField("projection", absl::StrJoin(RemarksOn(session.projection()), "; "));
   table.AddField("message", RenderRef(session.final_message()));
@@ -190,6 +197,7 @@ void AddResult(const v1::Session& session, bool full, Table& table) {
 void AddRequest(const v1::Session& session, Table& table) {
   const v1::SessionSpec& spec = session.spec();
   table.AddField("key", session.key());
+  table.AddField("node", session.node());
   table.AddField("title", session.title());
   table.AddField("prompt", RenderRef(session.prompt()));
   table.AddField("agent", spec.agent().name());
@@ -197,6 +205,8 @@ void AddRequest(const v1::Session& session, Table& table) {
   table.AddField("model", session.model());
   table.AddField("directory", spec.workspace().directory());
   table.AddField("worktree of", spec.workspace().worktree_of());
+  table.AddField("git url", spec.workspace().git_url());
+  table.AddField("subdirectory", spec.workspace().subdirectory());
   table.AddField("base commit", session.worktree().base_commit());
   table.AddField("verify", spec.verify());
   table.AddField("chat", spec.chat());
@@ -235,6 +245,10 @@ std::vector<std::string> NotesOnEnd(const v1::Session& session) {
 }
 
 std::vector<std::string> NotesOnWait(const v1::Session& session) {
+  if (session.state() == v1::SESSION_STATE_UNREACHABLE) {
+    return {absl::StrCat("node ", OneLine(session.node(), std::string::npos),
+                         " does not answer, so its state is unknown")};
+  }
   if (session.cancel_requested()) return {"cancel requested"};
   const bool queued = session.state() == v1::SESSION_STATE_QUEUED &&
                       session.queue_reason() != v1::QUEUE_REASON_UNSPECIFIED;
@@ -284,8 +298,12 @@ std::string RenderWireSummary(const v1::Session& session, Style style) {
 
 std::string RenderSessions(const v1::ListSessionsResponse& list, absl::Time now, Style style,
                            size_t max_width) {
+  const bool has_nodes = std::ranges::any_of(
+      list.sessions(), [](const v1::Session& session) { return !session.node().empty(); });
+  std::vector<std::string> header = {"ID", "STATE", "REASON", "AGENT", "AGE", "TIME", "TITLE"};
+  if (has_nodes) header.insert(header.end() - 1, "NODE");
   Table table;
-  table.AddHeader({"ID", "STATE", "REASON", "AGENT", "AGE", "TIME", "TITLE"});
+  table.AddHeader(header);
   for (const v1::Session& session : list.sessions()) {
     std::string reason;
     if (HasEnded(session)) {
@@ -293,13 +311,15 @@ std::string RenderSessions(const v1::ListSessionsResponse& list, absl::Time now,
     } else if (session.queue_reason() != v1::QUEUE_REASON_UNSPECIFIED) {
       reason = EnumWords(session.queue_reason());
     }
-    table.AddRow({{ShortId(session.id())},
-                  {StateName(session.state()), ColourOf(session.state())},
-                  {reason},
-                  {ExecutorOf(session)},
-                  {FormatElapsed(now - FromProto(session.create_time()))},
-                  {RunTime(session, now)},
-                  {OneLine(session.title(), kTitleBytes)}});
+    std::vector<Table::Cell> row = {{ShortId(session.id())},
+                                    {StateName(session.state()), ColourOf(session.state())},
+                                    {reason},
+                                    {ExecutorOf(session)},
+                                    {FormatElapsed(now - FromProto(session.create_time()))},
+                                    {RunTime(session, now)},
+                                    {OneLine(session.title(), kTitleBytes)}};
+    if (has_nodes) row.insert(row.end() - 1, {session.node()});
+    table.AddRow(std::move(row));
   }
   return table.Render(style, max_width);
 }
@@ -327,6 +347,7 @@ std::string RenderStatus(const v1::GetStatusResponse& status, absl::Time now, St
   table.AddField("daemon",
                  absl::StrCat("perch ", status.version(),
                               status.pid() == 0 ? "" : absl::StrCat(", pid ", status.pid())));
+  table.AddField("node", status.node());
   table.AddField("api", status.api().address());
   table.AddField("queue", RenderQueue(status.queue()));
   for (const v1::Backoff& backoff : status.queue().backoffs()) {

@@ -17,6 +17,7 @@
 #include "perch/v1/artifact_service.grpc.pb.h"
 #include "perch/v1/backup_service.grpc.pb.h"
 #include "perch/v1/canary_service.grpc.pb.h"
+#include "perch/v1/cluster_service.grpc.pb.h"
 #include "perch/v1/daemon_service.grpc.pb.h"
 #include "perch/v1/session_service.grpc.pb.h"
 #include "perch/v1/style_service.grpc.pb.h"
@@ -29,6 +30,7 @@ using Access = v1::AccessService::Stub;
 using Artifacts = v1::ArtifactService::Stub;
 using Experiments = v1::CanaryService::Stub;
 using Daemon = v1::DaemonService::Stub;
+using Nodes = v1::ClusterService::Stub;
 using Sessions = v1::SessionService::Stub;
 using Styles = v1::StyleService::Stub;
 
@@ -44,6 +46,8 @@ constexpr absl::Duration kRetryPause = absl::Milliseconds(10);
 constexpr absl::Duration kPeekTimeout = absl::Seconds(5);
 // A call that stood this long made progress, since a wait hears nothing until its end.
 constexpr absl::Duration kHealthyCall = absl::Seconds(5);
+// A daemon takes seconds to give up on etcd or another node, so only a longer call made progress.
+constexpr absl::Duration kSlowestRefusal = absl::Minutes(1);
 // Giving up takes both this many failures in a row and this long without progress.
 constexpr int kMaxFailures = 10;
 constexpr absl::Duration kMaxOutage = absl::Seconds(30);
@@ -60,6 +64,15 @@ bool IsLostConnection(const grpc::Status& status, const grpc::ClientContext& con
 bool IsRateLimit(const grpc::Status& status) {
   return status.error_code() == grpc::RESOURCE_EXHAUSTED &&
          absl::StartsWith(status.error_message(), "rate limit");
+}
+
+// The daemon answers, and etcd or the node that the call is for does not.
+bool IsClusterOutage(const grpc::Status& status, const grpc::ClientContext& context) {
+  if (status.error_code() != grpc::UNAVAILABLE) return false;
+  const auto& trailers = context.GetServerTrailingMetadata();
+  const auto reason = trailers.find(kDaemonErrorKey);
+  return reason != trailers.end() &&
+         (reason->second == "no-quorum" || reason->second == "unreachable");
 }
 
 // gRPC's words for a call that was never sent.
@@ -101,6 +114,9 @@ class Client::Connection {
   Client Another() const { return Client(home_, if_absent_, remote_); }
   bool is_remote() const { return remote_.has_value(); }
   bool reconnected() const { return reconnected_; }
+  void OnClusterOutage(std::function<void(const std::string&)> notice) {
+    outage_notice_ = std::move(notice);
+  }
 
   absl::Status Connect() {
     if (channel_ != nullptr) return absl::OkStatus();
@@ -120,9 +136,10 @@ class Client::Connection {
     if (current_ != nullptr) current_->TryCancel();
   }
 
-  // Runs `attempt` until it ends in anything but a lost connection.
+  // Runs `attempt` until it ends in anything but a passing fault.
   absl::Status Retry(const std::function<grpc::Status(grpc::ClientContext&)>& attempt) {
     NoteProgress();
+    bool has_noticed = false;
     while (true) {
       PERCH_RETURN_IF_ERROR(Connect());
       grpc::ClientContext context;
@@ -137,7 +154,15 @@ class Client::Connection {
         return remote_->ExplainFailure(status.error_message());
       }
       has_connected_ = true;
-      if (!is_lost && !IsRateLimit(status)) return FromGrpc(status);
+      const bool is_outage = IsClusterOutage(status, context);
+      if (!is_lost && !is_outage && !IsRateLimit(status)) return FromGrpc(status);
+      if (is_outage) {
+        reconnected_ = true;
+        if (failures_ == 0 || absl::Now() - start > kSlowestRefusal) NoteProgress();
+        if (outage_notice_ && !std::exchange(has_noticed, true)) {
+          outage_notice_(status.error_message());
+        }
+      }
       if (is_lost) {
         channel_.reset();
         reconnected_ = true;
@@ -291,6 +316,7 @@ class Client::Connection {
   // The channel's address goes through this descriptor.
   UniqueFd directory_;
   std::shared_ptr<grpc::Channel> channel_;
+  std::function<void(const std::string&)> outage_notice_;
   bool has_connected_ = false;
   bool reconnected_ = false;
   int failures_ = 0;
@@ -315,6 +341,10 @@ absl::Status Client::Connect() { return connection_->Connect(); }
 void Client::Cancel() { connection_->Cancel(); }
 
 bool Client::reconnected() const { return connection_->reconnected(); }
+
+void Client::OnClusterOutage(std::function<void(const std::string&)> notice) {
+  connection_->OnClusterOutage(std::move(notice));
+}
 
 absl::StatusOr<v1::StartSessionResponse> Client::Call(const v1::StartSessionRequest& request) {
   PERCH_CHECK(!request.key().empty());
@@ -360,6 +390,18 @@ absl::StatusOr<v1::SetQueueModeResponse> Client::Call(const v1::SetQueueModeRequ
 
 absl::StatusOr<v1::ReloadConfigResponse> Client::Call(const v1::ReloadConfigRequest& request) {
   return connection_->Call(&Daemon::ReloadConfig, request);
+}
+
+absl::StatusOr<v1::ListNodesResponse> Client::Call(const v1::ListNodesRequest& request) {
+  return connection_->Call(&Nodes::ListNodes, request);
+}
+
+absl::StatusOr<v1::DrainNodeResponse> Client::Call(const v1::DrainNodeRequest& request) {
+  return connection_->Call(&Nodes::DrainNode, request);
+}
+
+absl::StatusOr<v1::RemoveNodeResponse> Client::Call(const v1::RemoveNodeRequest& request) {
+  return connection_->Call(&Nodes::RemoveNode, request);
 }
 
 absl::StatusOr<v1::CreateTokenResponse> Client::Call(const v1::CreateTokenRequest& request) {

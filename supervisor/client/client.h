@@ -10,6 +10,7 @@
 #include "perch/v1/artifact_service.pb.h"
 #include "perch/v1/backup_service.pb.h"
 #include "perch/v1/canary_service.pb.h"
+#include "perch/v1/cluster_service.pb.h"
 #include "perch/v1/daemon_service.pb.h"
 #include "perch/v1/session_service.pb.h"
 #include "perch/v1/style_service.pb.h"
@@ -18,9 +19,10 @@
 
 namespace perch {
 
-// Connects on first use, starting the home's daemon if none runs. A call that loses its connection
-// or meets the rate limit is repeated, and a stream goes on with no gap or repeat. An error of the
-// daemon's own is returned as it is. For one thread at a time, except for Cancel.
+// Connects on first use, starting the home's daemon if none runs. A call is repeated if it loses
+// its connection, meets the rate limit, or needs a node or an etcd that does not answer. A stream
+// goes on with no gap or repeat. Any other error of the daemon's is returned as it is. For one
+// thread at a time, except for Cancel.
 class Client {
  public:
   // Gets each response of a stream, and returns whether it wants more.
@@ -45,6 +47,8 @@ class Client {
   absl::Status Connect();
   // Whether a call had to be repeated.
   bool reconnected() const;
+  // `notice` gets the daemon's words once for each call that starts to wait for a node or for etcd.
+  void OnClusterOutage(std::function<void(const std::string&)> notice);
 
   // Makes the call that is under way, and every later one, return CANCELLED.
   void Cancel();
@@ -63,6 +67,9 @@ class Client {
       const v1::CreateDashboardLinkRequest& request);
   absl::StatusOr<v1::SetQueueModeResponse> Call(const v1::SetQueueModeRequest& request);
   absl::StatusOr<v1::ReloadConfigResponse> Call(const v1::ReloadConfigRequest& request);
+  absl::StatusOr<v1::ListNodesResponse> Call(const v1::ListNodesRequest& request);
+  absl::StatusOr<v1::DrainNodeResponse> Call(const v1::DrainNodeRequest& request);
+  absl::StatusOr<v1::RemoveNodeResponse> Call(const v1::RemoveNodeRequest& request);
   absl::StatusOr<v1::CreateTokenResponse> Call(const v1::CreateTokenRequest& request);
   absl::StatusOr<v1::ListTokensResponse> Call(const v1::ListTokensRequest& request);
   absl::StatusOr<v1::RevokeTokenResponse> Call(const v1::RevokeTokenRequest& request);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/environment.h"
+#include "perch/v1/cluster_service.pb.h"
 #include "perch/v1/daemon_service.pb.h"
 #include "policy/config.h"
 #include "policy/home.h"
@@ -45,6 +46,8 @@ struct Patient {
   std::string address;
   absl::StatusOr<Config> config = absl::UnavailableError("it is on the daemon's machine");
   absl::StatusOr<v1::GetStatusResponse> status = absl::UnavailableError("it was not asked");
+  // Empty without a cluster.
+  absl::StatusOr<v1::ListNodesResponse> nodes = v1::ListNodesResponse();
   // Of the tenant that was asked for, and of each that the config names.
   std::map<std::string, v1::StoreStatus> stores;
   std::optional<ScrubOutcome> scrub;
@@ -89,8 +92,14 @@ Diagnoses DiagnoseJournal(const Patient& patient);
 Diagnoses DiagnosePrograms(const Patient& patient);
 Diagnoses DiagnoseContainment(const Patient& patient);
 Diagnoses DiagnosePins(const Patient& patient);
-Diagnoses DiagnoseCertificate(const Patient& patient);
 Diagnoses DiagnoseTenants(const Patient& patient);
+
+Diagnoses DiagnoseCertificate(const Patient& patient);
+Diagnoses DiagnoseClusterCertificates(const Patient& patient);
+
+Diagnoses DiagnoseNodes(const Patient& patient);
+Diagnoses DiagnoseReleases(const Patient& patient);
+Diagnoses DiagnoseArchive(const Patient& patient);
 
 Diagnoses DiagnoseAgents(const Patient& patient);
 Diagnoses DiagnoseLogins(const Patient& patient);
@@ -111,6 +120,8 @@ inline constexpr DoctorCheck kDoctorChecks[] = {
      DiagnoseContainment},
     {"certificate", "The API's certificate is valid, and for two more weeks", CheckNeeds::kConfig,
      DiagnoseCertificate},
+    {"identity", "In a cluster: so are those for other nodes and for etcd", CheckNeeds::kConfig,
+     DiagnoseClusterCertificates},
     {"tenant", "Tenants' directories and users exist", CheckNeeds::kConfig, DiagnoseTenants},
     {"daemon", "The daemon starts and answers", CheckNeeds::kMachine, DiagnoseDaemon},
     {"version", "It has this program's version", CheckNeeds::kStatus, DiagnoseVersion},
@@ -118,6 +129,11 @@ inline constexpr DoctorCheck kDoctorChecks[] = {
     {"store", "Its store takes new work", CheckNeeds::kStatus, DiagnoseStore},
     {"quota", "The tenant has a tenth of its quota left", CheckNeeds::kStatus, DiagnoseQuota},
     {"http", "The dashboard and /metrics have their address", CheckNeeds::kStatus, DiagnoseHttp},
+    {"node", "In a cluster: each node answers, and has no problem", CheckNeeds::kStatus,
+     DiagnoseNodes},
+    {"release", "All nodes are of one release", CheckNeeds::kStatus, DiagnoseReleases},
+    {"archive", "All have an archive or none, and keep up with it", CheckNeeds::kStatus,
+     DiagnoseArchive},
     {"agent", "Agents are installed, and run", CheckNeeds::kConfig, DiagnoseAgents},
     {"auth", "Each says that it has a login or a key", CheckNeeds::kConfig, DiagnoseLogins},
     {"proxy", "None goes through a compression proxy already", CheckNeeds::kConfig,

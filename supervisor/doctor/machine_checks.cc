@@ -3,14 +3,11 @@
 #include <sys/stat.h>
 
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
 #include "base/process.h"
-#include "base/proto_time.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "policy/environment.h"
 #include "routing/paths/pin_check.h"
-#include "supervisor/access/certificates.h"
 #include "supervisor/doctor/checks.h"
 #include "supervisor/sessions/journal.h"
 #include "supervisor/sessions/session_user.h"
@@ -20,7 +17,6 @@ namespace {
 
 // Below this, a put of any size worth storing is refused.
 constexpr uint64_t kLowDiskBytes = 64 << 20;
-constexpr absl::Duration kRenewalTime = absl::Hours(24 * 14);
 
 // The home, or the directory in which it will be made.
 std::string NearestDirectory(const Home& home) {
@@ -54,24 +50,6 @@ Diagnosis DiagnosePin(const PinCheck& check) {
       absl::StrCat(subject, " has SHA-256 ", check.found, ", but ",
                    check.pin.sha256.empty() ? "there is no pin" : "the pin is ", check.pin.sha256),
       absl::StrCat("if you trust this program, run ", command, "`")};
-}
-
-absl::StatusOr<std::string> JudgeExpiry(absl::string_view what, absl::Time end) {
-  const std::string time = absl::FormatTime("%Y-%m-%d %H:%M UTC", end, absl::UTCTimeZone());
-  if (end > absl::Now() + kRenewalTime) return absl::StrCat(what, " is valid until ", time);
-  return absl::OutOfRangeError(
-      absl::StrCat(what, end < absl::Now() ? " expired at " : " expires soon, at ", time));
-}
-
-// Says until when it is valid.
-absl::StatusOr<std::string> ExamineCertificate(const std::string& path,
-                                               const std::string& key_path) {
-  KeyPair pair;
-  PERCH_ASSIGN_OR_RETURN(pair.certificate, ReadPemFile(path));
-  PERCH_ASSIGN_OR_RETURN(pair.key, ReadPemFile(key_path));
-  PERCH_RETURN_IF_ERROR(WithContext(path, CheckKeyPair(pair)));
-  PERCH_ASSIGN_OR_RETURN(const CertificateFacts facts, ReadCertificate(pair.certificate));
-  return JudgeExpiry(path, facts.expire_time);
 }
 
 Diagnosis DiagnoseUser(const Patient& patient, const std::string& tenant, const std::string& user) {
@@ -184,31 +162,6 @@ Diagnoses DiagnosePins(const Patient& patient) {
     if (check.is_configured()) found.push_back(DiagnosePin(check));
   }
   return found;
-}
-
-Diagnoses DiagnoseCertificate(const Patient& patient) {
-  const TcpConfig& tcp = patient.config->tcp;
-  if (tcp.listen.host.empty()) return {};
-  const bool is_own = tcp.certificate.empty();
-  const std::string own = JoinPath(patient.home.tls(), "authority.pem");
-  if (is_own && !PathExists(own)) return {Diagnosis::Note("the daemon makes its own as it starts")};
-  const absl::StatusOr<std::string> valid =
-      is_own ? ExamineCertificate(own, own) : ExamineCertificate(tcp.certificate, tcp.key);
-  if (!valid.ok()) {
-    return {{std::string(valid.status().message()),
-             is_own
-                 ? "put back the one in a backup; or remove it, run `perch reload`, and give each "
-                   "client what `perch token authority` then prints"
-                 : "renew or correct api.certificate and api.key, then run `perch reload`"}};
-  }
-  if (patient.status.ok() && patient.status->api().has_certificate_expire_time()) {
-    const absl::Status served =
-        JudgeExpiry("the one that the daemon serves",
-                    FromProto(patient.status->api().certificate_expire_time()))
-            .status();
-    if (!served.ok()) return {{std::string(served.message()), "run `perch reload`"}};
-  }
-  return {{*valid}};
 }
 
 Diagnoses DiagnoseTenants(const Patient& patient) {

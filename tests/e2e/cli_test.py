@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import pty
+import re
 import struct
 import subprocess
 import termios
@@ -176,3 +177,23 @@ def test_a_fakes_help_needs_no_checkout(fake, entry):
     text = subprocess.check_output([BIN / f"perch-fake-{fake}", "--help"], text=True)
     assert entry in text
     assert "docs/" not in text
+
+
+def test_without_a_cluster_no_node_is_shown_or_drained(perch):
+    session = perch.sh("true")["id"]
+
+    shown = b"".join(perch.ok(*words) for words in (["ls"], ["show", session], ["status"]))
+
+    assert not re.search(rb"(?m)^node |NODE", shown)
+    assert perch.json("node", "ls") == {"nodes": []}
+    assert "perch queue drain" in perch.error("drain")
+    assert "no cluster" in perch.error("node", "remove", "a")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [[""], ["--timeout", "soon"], ["--cancel-at-timeout"], ["--no-wait", "--timeout", "1s"]],
+)
+def test_a_malformed_drain_starts_no_daemon(perch, arguments):
+    assert perch.call("drain", *arguments).returncode == 2
+    assert perch.processes() == []

@@ -17,7 +17,12 @@ from harness import BIN, FAKE_AGENT, Perch
 from knowledge.sources import STDIO_STORE, HttpSource
 
 # isort: split
-from perch.v1 import daemon_service_pb2, daemon_service_pb2_grpc
+from perch.v1 import (
+    cluster_service_pb2,
+    cluster_service_pb2_grpc,
+    daemon_service_pb2,
+    daemon_service_pb2_grpc,
+)
 
 # For each way of breaking: the check that must fail, words of its detail, and the function.
 CASES: dict = {}
@@ -97,6 +102,46 @@ class Rig:
             subprocess.run(["openssl", *command], check=True, capture_output=True)
         files = {"certificate": str(certificate), "key": str(key)}
         self.perch.configure({"api": {"listen": "127.0.0.1:0", **files}})
+
+    def scripted_daemon(self, *nodes, **status):
+        """Takes the daemon's socket. Each of `nodes` says how one differs from a sound one."""
+        sound = {"state": "NODE_STATE_READY", "version": "1.0", "archives": True}
+        listed = [{"name": "abc"[index], **sound, **node} for index, node in enumerate(nodes)]
+
+        class Daemon(daemon_service_pb2_grpc.DaemonServiceServicer):
+            def GetStatus(self, request, context):
+                return daemon_service_pb2.GetStatusResponse(node="a" if nodes else "", **status)
+
+        class Cluster(cluster_service_pb2_grpc.ClusterServiceServicer):
+            def ListNodes(self, request, context):
+                return cluster_service_pb2.ListNodesResponse(nodes=listed)
+
+        server = grpc.server(concurrent.futures.ThreadPoolExecutor(1))
+        daemon_service_pb2_grpc.add_DaemonServiceServicer_to_server(Daemon(), server)
+        cluster_service_pb2_grpc.add_ClusterServiceServicer_to_server(Cluster(), server)
+        server.add_insecure_port(f"unix:{self.perch.home}/perch.sock")
+        server.start()
+        self.stack.callback(lambda: server.stop(0).wait())
+
+    def node_certificate(self, name, days=90, uses="serverAuth,clientAuth", signer=None):
+        """Its file and its key's. It signs itself, unless `signer` is such a pair."""
+        certificate, key = (str(self.perch.root / f"{name}.{kind}") for kind in ("pem", "key"))
+        command = ["openssl", "req", "-x509", "-nodes", "-days", str(days), "-subj", f"/CN={name}"]
+        command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+        command += ["-addext", "subjectAltName=DNS:*.nodes.test,IP:::1"]
+        command += ["-addext", f"extendedKeyUsage={uses}", "-out", certificate, "-keyout", key]
+        command += ["-CA", signer[0], "-CAkey", signer[1]] if signer else []
+        subprocess.run(command, check=True, capture_output=True)
+        return certificate, key
+
+    def node(self, keys=None, authority_days=90, **certificate):
+        """A node's config. The daemon is scripted, so nothing looks for these hosts."""
+        self.scripted_daemon({})
+        authority = self.node_certificate("authority", authority_days)
+        own = self.node_certificate("node", **{"signer": authority, **certificate})
+        files = {"authority": authority[0], "certificate": own[0], "key": own[1]}
+        hosts = {"etcd": ["127.0.0.1:1"], "name": "a", "advertise": "a.nodes.test:7412"}
+        self.perch.configure({"cluster": {**hosts, **files, **(keys or {})}})
 
     def remote(self, **variables):
         self.perch.configure({"api": {"listen": "127.0.0.1:0"}})
@@ -215,15 +260,57 @@ def a_program_is_of_another_release(rig):
 
 @breaks("version", "9.9.9")
 def the_daemon_is_of_another_release(rig):
-    class Daemon(daemon_service_pb2_grpc.DaemonServiceServicer):
-        def GetStatus(self, request, context):
-            return daemon_service_pb2.GetStatusResponse(version="9.9.9")
+    rig.scripted_daemon(version="9.9.9")
 
-    server = grpc.server(concurrent.futures.ThreadPoolExecutor(1))
-    daemon_service_pb2_grpc.add_DaemonServiceServicer_to_server(Daemon(), server)
-    server.add_insecure_port(f"unix:{rig.perch.home}/perch.sock")
-    server.start()
-    rig.stack.callback(lambda: server.stop(0).wait())
+
+@breaks("identity", "does not name b.other.test")
+def a_nodes_certificate_is_for_another_host(rig):
+    rig.node({"advertise": "b.other.test:7412"})
+
+
+@breaks("identity", "refused from a client")
+def a_nodes_certificate_is_only_for_a_server(rig):
+    rig.node(uses="serverAuth")
+
+
+@breaks("identity", "refused from a server")
+def a_nodes_certificate_is_not_the_authoritys(rig):
+    rig.node(signer=None)
+
+
+@breaks("identity", "an issuer of")
+def the_clusters_authority_expires_soon(rig):
+    rig.node(authority_days=3)
+
+
+@breaks("identity", "absent.pem")
+def etcds_authority_is_missing(rig):
+    rig.node({"etcd_authority": "absent.pem"})
+
+
+@breaks("node", "b does not answer: refused")
+def a_node_is_unreachable(rig):
+    rig.scripted_daemon({}, {"state": "NODE_STATE_UNREACHABLE", "problem": "refused"})
+
+
+@breaks("node", "0 of 1 take")
+def every_node_is_draining(rig):
+    rig.scripted_daemon({"state": "NODE_STATE_DRAINING"}, {"state": "NODE_STATE_REMOVED"})
+
+
+@breaks("release", "perch 1.0 on a, c; perch 2.0 on b")
+def an_upgrade_is_half_done(rig):
+    rig.scripted_daemon({}, {"version": "2.0"}, {})
+
+
+@breaks("archive", "b is 5000 changes behind")
+def the_archive_lags(rig):
+    rig.scripted_daemon({"unarchived": 3}, {"unarchived": 5000})
+
+
+@breaks("archive", "b has no archive")
+def one_node_has_no_archive(rig):
+    rig.scripted_daemon({}, {"archives": False})
 
 
 @breaks("containment", "not a cgroup")
@@ -415,6 +502,15 @@ def test_a_sound_installation_has_no_fault_and_shows_no_secret(rig):
     assert "secret" not in " ".join(details)
     assert server.received[0][0]["authorization"] == "Bearer secret-token" and not server.calls()
     assert perch.launches() == [] and perch.json("ls")["sessions"] == []
+
+
+@pytest.mark.parametrize("advertise", ["a.nodes.test:7412", "[::1]:7412"])
+def test_a_sound_cluster_has_no_fault(rig, advertise):
+    rig.node({"advertise": advertise})
+
+    verdicts = {check["name"]: check["ok"] for check in rig.doctor()}
+
+    assert all(verdicts[name] for name in ("identity", "node", "release", "archive"))
 
 
 def test_perchs_own_authority_is_checked(rig):

@@ -108,7 +108,9 @@ absl::StatusOr<BenchRunner::Runs> BenchRunner::FindRuns(uint64_t block) {
     const absl::StatusOr<v1::GetSessionResponse> found = client_.Call(request);
     if (absl::IsNotFound(found.status())) continue;
     PERCH_RETURN_IF_ERROR(found.status());
-    commits_[TaskOf(block).name] = found->session().spec().workspace().revision();
+    // A run whose node does not answer, or was removed, has no spec.
+    const std::string& commit = found->session().spec().workspace().revision();
+    if (!commit.empty()) commits_[TaskOf(block).name] = commit;
     runs[arm.name()] = found->session();
   }
   return runs;

@@ -126,13 +126,16 @@ absl::StatusOr<ExitCode> Refs(const RefsFlags& flags, Context& context) {
   request.set_owner(flags.owner.value_or(""));
   if (flags.pinned) request.set_pinned(true);
   request.set_page_size(kMaxPageSize);
+  NodeNames unanswered;
   do {
     PERCH_ASSIGN_OR_RETURN(const auto page, context.client.Call(request));
     const bool first = request.page_token().empty();
     PERCH_RETURN_IF_ERROR(
         context.Print(page, RenderArtifacts(page, first, context.out.style())).status());
+    MergeUnanswered(page.unanswered_nodes(), unanswered);
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty() && !context.out.closed());
+  context.WarnOfUnanswered(unanswered, "refs may be missing");
   return ExitCode::kOk;
 }
 

@@ -117,9 +117,13 @@ absl::StatusOr<ExitCode> Bench(const BenchFlags& flags, Context& context) {
   PERCH_ASSIGN_OR_RETURN(const std::string why, runner.Run([&](const v1::Session& session,
                                                                const v1::CanaryReport& report) {
     const v1::Assignment& run = session.assignment();
+    // One that was lost with its node has no assignment.
+    const std::string name = session.has_assignment()
+                                 ? absl::StrCat("round ", run.unit() / file.tasks.size() + 1, ", ",
+                                                OneLine(run.task(), 60), " on ", run.arm())
+                                 : OneLine(session.key(), 120);
     context.err.Line(
-        absl::StrCat("round ", run.unit() / file.tasks.size() + 1, ", ", OneLine(run.task(), 60),
-                     " on ", run.arm(), ": ", RenderState(session, context.err.style()), ", ",
+        absl::StrCat(name, ": ", RenderState(session, context.err.style()), ", ",
                      session.cost().has_usd() ? FormatUsd(session.cost().usd()) : "cost unknown",
                      "; spent ", DescribeSpend(report), " of ", FormatUsd(file.budget_usd)));
   }));

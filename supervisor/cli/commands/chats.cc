@@ -16,8 +16,10 @@ absl::StatusOr<ExitCode> ListChats(Context& context) {
   do {
     PERCH_ASSIGN_OR_RETURN(const auto page, context.client.Call(request));
     list.mutable_chats()->MergeFrom(page.chats());
+    MergeUnanswered(page.unanswered_nodes(), *list.mutable_unanswered_nodes());
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty());
+  context.WarnOfUnanswered(list.unanswered_nodes(), "chats may be missing");
   return context.Print(list, RenderChats(list, absl::Now(), context.out.style()));
 }
 

@@ -30,6 +30,8 @@ Command DashboardCommand();
 Command StyleCommand();
 Command McpCommand();
 Command QueueCommand();
+Command NodeCommand();
+Command DrainCommand();
 Command TokenCommand();
 Command ReloadCommand();
 Command StopCommand();

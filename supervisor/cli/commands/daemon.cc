@@ -19,10 +19,14 @@ absl::StatusOr<ExitCode> ShowStatus(Context& context) {
   PERCH_ASSIGN_OR_RETURN(const auto status,
                          context.client.Call(context.NewRequest<v1::GetStatusRequest>()));
   context.err.Warn(status.warnings());
+  context.WarnOfUnanswered(status.unanswered_nodes(), "the totals may be too low");
   return context.Print(status, RenderStatus(status, absl::Now(), context.out.style()));
 }
 
-absl::Status AwaitDrained(Context& context, v1::QueueStatus& queue) {
+// Adds the nodes that are missing from the last count to those that missed the mode.
+absl::Status AwaitDrained(Context& context, v1::SetQueueModeResponse& response) {
+  v1::QueueStatus& queue = *response.mutable_queue();
+  NodeNames uncounted;
   while (queue.queued() + queue.running() > 0) {
     if (queue.mode() != v1::QUEUE_MODE_DRAINING) {
       return absl::AbortedError(
@@ -32,7 +36,10 @@ absl::Status AwaitDrained(Context& context, v1::QueueStatus& queue) {
     PERCH_ASSIGN_OR_RETURN(const auto status,
                            context.client.Call(context.NewRequest<v1::GetStatusRequest>()));
     queue = status.queue();
+    uncounted = status.unanswered_nodes();
   }
+  context.WarnOfUnanswered(uncounted, "sessions may still be running");
+  MergeUnanswered(uncounted, *response.mutable_unanswered_nodes());
   return absl::OkStatus();
 }
 
@@ -40,9 +47,12 @@ absl::StatusOr<ExitCode> SetMode(v1::QueueMode mode, bool wait, Context& context
   v1::SetQueueModeRequest request;
   request.set_mode(mode);
   PERCH_ASSIGN_OR_RETURN(auto response, context.client.Call(request));
-  if (wait) PERCH_RETURN_IF_ERROR(AwaitDrained(context, *response.mutable_queue()));
-  return context.Print(response,
-                       absl::StrCat("the queue is ", RenderQueue(response.queue()), "\n"));
+  context.WarnOfUnanswered(response.unanswered_nodes(),
+                           "the mode may not be set everywhere; run this again later");
+  if (wait) PERCH_RETURN_IF_ERROR(AwaitDrained(context, response));
+  const bool is_unsure = wait && !response.unanswered_nodes().empty();
+  return context.Print(response, absl::StrCat("the queue is ", RenderQueue(response.queue()), "\n"),
+                       is_unsure ? ExitCode::kNotSucceeded : ExitCode::kOk);
 }
 
 // Starting a daemon would also read the file, but nobody asked for one.

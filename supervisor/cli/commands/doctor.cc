@@ -143,6 +143,9 @@ absl::StatusOr<ExitCode> Doctor(const DoctorFlags& flags, Context& context) {
   if (patient.address.empty()) patient.config = LoadConfig(context.home.config_file);
   patient.status = AskStatus(context);
   if (patient.status.ok()) AskStores(context, patient);
+  if (patient.status.ok() && !patient.status->node().empty()) {
+    patient.nodes = context.client.Call(v1::ListNodesRequest());
+  }
   if (flags.scrub && patient.status.ok()) patient.scrub = ScrubStore(context.client);
 
   const DoctorReport report = RunChecks(patient);

@@ -63,9 +63,11 @@ absl::StatusOr<ExitCode> List(const ListFlags& flags, Context& context) {
     request.set_page_size(std::min<int64_t>(limit - list.sessions_size(), kMaxPageSize));
     PERCH_ASSIGN_OR_RETURN(auto page, context.client.Call(request));
     for (v1::Session& session : *page.mutable_sessions()) *list.add_sessions() = std::move(session);
+    MergeUnanswered(page.unanswered_nodes(), *list.mutable_unanswered_nodes());
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty() && list.sessions_size() < limit);
   list.set_next_page_token(request.page_token());
+  context.WarnOfUnanswered(list.unanswered_nodes(), "sessions may be missing");
 
   PERCH_ASSIGN_OR_RETURN(const ExitCode code,
                          context.Print(list, RenderSessions(list, absl::Now(), context.out.style(),

@@ -77,7 +77,12 @@ absl::StatusOr<ExitCode> Purge(const PurgeFlags& flags, Context& context) {
   if (response.kept() > 0) {
     absl::StrAppend(&text, "; kept ", response.kept(), " (pinned, or of a session that goes on)");
   }
-  return context.Print(response, text + "\n");
+  context.WarnOfUnanswered(response.unanswered_nodes(),
+                           flags.dry_run ? "the count may be too low"
+                                         : "some of this may still be stored; purge again later");
+  const bool is_complete = flags.dry_run || response.unanswered_nodes().empty();
+  return context.Print(response, text + "\n",
+                       is_complete ? ExitCode::kOk : ExitCode::kNotSucceeded);
 }
 
 }  // namespace

@@ -120,6 +120,12 @@ absl::StatusOr<ExitCode> Logs(const SessionFlags& flags, Context& context) {
   ErrorEchoes echoes;
   PERCH_RETURN_IF_ERROR(context.client.Stream(
       request, [&](const v1::WatchSessionResponse& step) -> absl::StatusOr<bool> {
+        if (step.session().state() == v1::SESSION_STATE_UNREACHABLE) {
+          const std::string state = "the session is " + RenderState(step.session(), Style());
+          // Otherwise what was printed would pass for all that there is.
+          if (!flags.follow) return absl::UnavailableError(state + "; -f waits for it");
+          context.err.Note(state);
+        }
         PERCH_RETURN_IF_ERROR(PrintStep(step, echoes, context));
         return !context.out.closed();
       }));

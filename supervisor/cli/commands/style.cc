@@ -38,8 +38,10 @@ absl::StatusOr<v1::ListChatStylesResponse> FetchAll(Context& context) {
   do {
     PERCH_ASSIGN_OR_RETURN(const auto page, context.client.Call(request));
     list.mutable_styles()->MergeFrom(page.styles());
+    MergeUnanswered(page.unanswered_nodes(), *list.mutable_unanswered_nodes());
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty());
+  context.WarnOfUnanswered(list.unanswered_nodes(), "chats may be missing");
   return list;
 }
 

@@ -12,6 +12,7 @@
 #include "supervisor/cli/mcp/tools.h"
 #include "supervisor/cli/render.h"
 #include "supervisor/cli/render_artifact.h"
+#include "supervisor/cli/render_nodes.h"
 #include "supervisor/cli/run_request.h"
 #include "supervisor/cli/values.h"
 
@@ -32,6 +33,7 @@ v1::Session StateAlone(const v1::Session& session) {
   v1::Session state;
   state.set_id(session.id());
   state.set_state(session.state());
+  state.set_node(session.node());
   state.set_queue_reason(session.queue_reason());
   state.set_exit_reason(session.exit_reason());
   state.set_exit_code(session.exit_code());
@@ -50,7 +52,9 @@ std::string Report(const ToolCall& call, v1::Session session) {
     session.mutable_projection()->set_truncated(true);
   }
   std::string text = RenderResult(session, Style());
-  if (!HasEnded(session)) {
+  if (session.state() == v1::SESSION_STATE_UNREACHABLE) {
+    text += "[It may be running, so do not start it again. Call await_session for its result.]\n";
+  } else if (!HasEnded(session)) {
     text += "[It has not ended. Call await_session for its result.]\n";
   } else if (session.projection().truncated()) {
     text += "[For the rest, give a ref to read_artifact, grep_artifact or project_artifact.]\n";
@@ -70,11 +74,15 @@ absl::StatusOr<v1::SessionSpec> SpecOf(const ToolArguments& arguments, bool is_r
                                    {"chat", &flags.chat},
                                    {"key", &flags.key},
                                    {"cwd", &flags.cwd},
+                                   {"git_url", &flags.git_url},
+                                   {"subdirectory", &flags.subdirectory},
+                                   {"revision", &flags.revision},
                                    {"verify", &flags.verify},
                                    {"timeout", &flags.timeout}}) {
     *flag = arguments.Find<std::string>(name);
   }
   flags.knowledge = arguments.Find<std::vector<std::string>>("knowledge").value_or(flags.knowledge);
+  flags.node_labels = arguments.Find<std::vector<std::string>>("on").value_or(flags.node_labels);
   flags.read_only = arguments.IsSet("read_only");
   flags.worktree = arguments.IsSet("worktree");
   flags.shared = arguments.IsSet("shared");
@@ -161,6 +169,10 @@ absl::StatusOr<std::string> List(const ToolCall& call) {
       notes.insert(absl::StrCat("[A title is withheld: ", allowed.message(), ".]\n"));
   }
   std::string text = RenderSessions(list, absl::Now(), Style()) + absl::StrJoin(notes, "");
+  if (!list.unanswered_nodes().empty()) {
+    absl::StrAppend(&text, "[Warning: ",
+                    RenderUnanswered(list.unanswered_nodes(), "sessions may be missing"), ".]\n");
+  }
   if (!list.next_page_token().empty()) {
     absl::StrAppend(&text, "[For older sessions, call again with page_token=\"",
                     list.next_page_token(), "\".]\n");
@@ -186,6 +198,11 @@ std::vector<Parameter> StartParameters() {
       {"key", kString, "The same key launches at most once, and returns the first session."},
       {"cwd", kString, "Where to work. Default: this server's directory."},
       {"worktree", kBoolean, "Work in a private git worktree of HEAD, and store the diff."},
+      {"git_url", kString,
+       "In place of cwd: work in a worktree of this repository, and store the diff."},
+      {"subdirectory", kString, "With git_url: where to work. Default: the root."},
+      {"revision", kString, "With worktree or git_url: the commit, tag or branch to start from."},
+      {"on", kStrings, "In a cluster: a node's name, or labels that it must have, as LABEL=VALUE."},
       {"shared", kBoolean,
        "Edit the checkout while another agent does. Without this, worktree or read_only, the new "
        "agent waits for that one to end, even if it is you."},
