@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import perch.v1
 import pytest
+from perch.v1 import cluster_service_pb2 as cluster
 from perch.v1 import daemon_service_pb2 as daemon
 from perch.v1 import session_service_pb2 as sessions
+from perch.v1.cluster_service_pb2_grpc import add_ClusterServiceServicer_to_server
 from perch.v1.daemon_service_pb2_grpc import add_DaemonServiceServicer_to_server
 from perch.v1.session_service_pb2_grpc import add_SessionServiceServicer_to_server
 
@@ -18,6 +20,8 @@ from perch_client import SessionSpec, Settings, _operations, _plans, errors
 Code = grpc.StatusCode
 LOST = (Code.UNAVAILABLE, "Socket closed", None)
 RATE_LIMIT = (Code.RESOURCE_EXHAUSTED, "rate limit of 5 calls a second", "other")
+NO_QUORUM = (Code.UNAVAILABLE, "etcd has no quorum", "no-quorum")
+UNREACHABLE = (Code.UNAVAILABLE, "node b does not answer", "unreachable")
 
 
 class Scripted:
@@ -49,6 +53,7 @@ def server(tmp_path_factory):
         server = grpc.server(threads)
         add_SessionServiceServicer_to_server(scripted, server)
         add_DaemonServiceServicer_to_server(scripted, server)
+        add_ClusterServiceServicer_to_server(scripted, server)
         server.add_insecure_port(scripted.settings.address)
         server.start()
         yield scripted
@@ -59,12 +64,12 @@ def test_a_start_keeps_its_key_through_every_kind_of_passing_fault(server, conne
     broken_frame = (Code.INTERNAL, "RST_STREAM", None)
     store_failed = (Code.UNAVAILABLE, "the store failed", "other")
     done = sessions.StartSessionResponse(session={"id": "s"}, warnings=["mind the gap"])
-    server.answers = [LOST, broken_frame, store_failed, RATE_LIMIT, done]
+    server.answers = [LOST, broken_frame, store_failed, RATE_LIMIT, NO_QUORUM, UNREACHABLE, done]
 
     assert connect(server.settings).start(SessionSpec()).id == "s"
 
     keys = [request.key for request in server.requests]
-    assert keys[0] and keys == [keys[0]] * 5
+    assert keys[0] and keys == [keys[0]] * 7
     assert "session s: mind the gap" in caplog.messages
 
 
@@ -133,6 +138,57 @@ def test_a_list_goes_on_past_an_empty_page_and_a_lost_one(server, connect):
 
     assert [session.id for session in connect(server.settings).list_sessions()] == ["a", "b"]
     assert [request.page_token for request in server.requests] == ["", "2", "3", "3"]
+
+
+def test_a_clusters_slow_refusals_use_up_patience_and_blame_no_daemon(server, connect, monkeypatch):
+    monkeypatch.setattr(_plans, "_HEALTHY_CALL", 0)
+    server.answers = [NO_QUORUM] * 30 + [sessions.StartSessionResponse()]
+
+    with pytest.raises(errors.ClusterUnavailable, match="^etcd has no quorum$") as refusal:
+        connect(server.settings, patience=0.1).start(SessionSpec(), key="k")
+
+    assert (refusal.value.reason, refusal.value.key) == ("no-quorum", "k")
+
+
+def test_a_list_warns_of_the_nodes_that_it_lacks(server, connect, caplog):
+    server.answers = [sessions.ListSessionsResponse(unanswered_nodes=["b", "c"])]
+
+    assert list(connect(server.settings).list_sessions()) == []
+    assert "ListSessions left out nodes that did not answer: b, c" in caplog.messages
+
+
+def listed(**node):
+    return cluster.ListNodesResponse(nodes=[{"id": "other"}, {"id": "i", **node}])
+
+
+@pytest.fixture
+def draining(server, monkeypatch):
+    monkeypatch.setattr(_plans, "_LOOK_PAUSE", 0)
+    server.answers = [cluster.DrainNodeResponse(node={"id": "i", "name": "b", "running": 1})]
+    return server
+
+
+def test_a_drain_waits_for_sessions_an_answer_and_the_archive(draining, connect):
+    waits = [listed(queued=1), listed(state="NODE_STATE_UNREACHABLE"), listed(unarchived=1)]
+    draining.answers += [*waits, listed(name="empty")]
+
+    assert connect(draining.settings).drain("b", until_restart=True).name == "empty"
+    assert draining.requests[0].mode == cluster.DRAIN_MODE_UNTIL_RESTART
+
+
+@pytest.mark.parametrize(
+    ("node", "error"),
+    [
+        ({"drain": "DRAIN_MODE_OFF"}, errors.Aborted),
+        ({"state": "NODE_STATE_REMOVED"}, errors.Aborted),
+        ({"running": 1}, errors.DeadlineExceeded),
+    ],
+)
+def test_a_drain_that_does_not_finish_raises(draining, connect, node, error):
+    draining.answers.append(listed(**node))
+
+    with pytest.raises(error):
+        connect(draining.settings).drain("b", timeout=None if error is errors.Aborted else 0.1)
 
 
 def test_the_tables_of_safe_calls_name_rpcs_and_fields_that_exist():

@@ -5,7 +5,7 @@ from typing import assert_type
 from perch.v1.daemon_service_pb2 import GetStatusRequest, GetStatusResponse
 from perch.v1.daemon_service_pb2_grpc import DaemonServiceStub
 
-from perch_client import AsyncClient, Client, Session, SessionSpec
+from perch_client import AsyncClient, Client, Node, Session, SessionSpec
 
 
 def blocking(client: Client) -> None:
@@ -14,6 +14,7 @@ def blocking(client: Client) -> None:
     assert_type(next(client.watch(session)).event.message.text, str)
     assert_type(client.call(GetStatusRequest(), GetStatusResponse), GetStatusResponse)
     assert_type(DaemonServiceStub(client.channel).GetStatus(GetStatusRequest()), GetStatusResponse)
+    assert_type(client.drain(client.nodes()[0]), Node)
     client.run("a prompt")  # type: ignore[arg-type]
     client.wait(session, deadline=1)  # type: ignore[call-arg]
 

@@ -1,6 +1,7 @@
 """A client for perch. The generated messages and stubs are in `perch.v1`."""
 
 from perch.v1.artifact_pb2 import ArtifactRef
+from perch.v1.cluster_service_pb2 import Node, NodeState
 from perch.v1.outcome_pb2 import ExitReason, SessionState
 from perch.v1.session_pb2 import Session
 from perch.v1.spec_pb2 import AgentTask, Command, Limits, SessionSpec, Workspace
@@ -20,6 +21,8 @@ __all__ = [
     "Command",
     "ExitReason",
     "Limits",
+    "Node",
+    "NodeState",
     "PerchError",
     "Session",
     "SessionSpec",

@@ -10,6 +10,7 @@ import grpc
 import grpc.aio
 from google.protobuf.message import Message
 
+from . import _nodes
 from . import _operations as operations
 from ._connection import Endpoint, Settings
 from ._plans import (
@@ -89,6 +90,10 @@ class AsyncClient:
     read_pieces = _yielding(operations.read_pieces)
     grep = _yielding(operations.grep)
     put = _returning(operations.put)
+    nodes = _returning(_nodes.nodes)
+    drain = _returning(_nodes.drain)
+    resume = _returning(_nodes.resume)
+    remove_node = _returning(_nodes.remove_node)
 
     async def call(
         self, request: Message, response: type[Response], *, timeout: float | None = None

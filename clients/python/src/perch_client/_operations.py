@@ -49,12 +49,14 @@ _MADE_REPEATABLE_BY = {"StartSession": "key", "StartCanary": "key", "ChangeChatS
 _REPEATABLE = {
     "CancelSession",
     "CreateDashboardLink",
+    "DrainNode",
     "HaltArm",
     "PinArtifact",
     "PreviewStyle",
     "ProjectArtifact",
     "PurgeArtifacts",
     "RecordProxyCheck",
+    "RemoveNode",
     "SetCanaryWeights",
     "SetQueueMode",
     "StopCanary",
@@ -63,7 +65,7 @@ _REPEATABLE = {
 
 
 def has_ended(session: Session) -> bool:
-    """Whether the session is in a terminal state."""
+    """Whether the session is in a terminal state. UNREACHABLE is none: it may be running."""
     return session.state in _TERMINAL_STATES
 
 

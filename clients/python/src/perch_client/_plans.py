@@ -21,6 +21,7 @@ from google.protobuf.message import Message
 from ._connection import Settings
 from .errors import (
     Aborted,
+    ClusterUnavailable,
     DeadlineExceeded,
     PerchError,
     RateLimited,
@@ -37,8 +38,11 @@ log = logging.getLogger("perch_client")
 _FIRST_PAUSE = 0.02
 _LONGEST_PAUSE = 1.0
 _LONGEST_RATE_PAUSE = 5.0
+_LOOK_PAUSE = 0.25
 # A call that stood this long on a live connection made progress, though a wait hears nothing.
 _HEALTHY_CALL = 1.0
+# A daemon takes seconds to give up on etcd or another node, so only a longer call made progress.
+_SLOWEST_REFUSAL = 60.0
 
 
 @functools.cache
@@ -154,6 +158,10 @@ class Attempts:
         # gRPC takes a deadline that overflows its clock for one in the past.
         return seconds if seconds < 1 << 30 else None
 
+    def pause(self) -> Pause:
+        """Between two looks at something that takes its time."""
+        return Pause(min(_LOOK_PAUSE, self._time_left()))
+
     def note_progress(self) -> None:
         self._pause = _FIRST_PAUSE
         self._outage_start = self._reconnected_at = None
@@ -183,7 +191,8 @@ class Attempts:
 
     def _sit_out(self, error: PerchError) -> Plan[None]:
         now = time.monotonic()
-        if self._reconnected_at is not None and now - self._reconnected_at > _HEALTHY_CALL:
+        healthy = _SLOWEST_REFUSAL if isinstance(error, ClusterUnavailable) else _HEALTHY_CALL
+        if self._reconnected_at is not None and now - self._reconnected_at > healthy:
             self.note_progress()
         if self._outage_start is None:
             self._outage_start = now
@@ -243,6 +252,10 @@ def unary(
             yield from attempts.recover(error, repeatable=repeatable)
         else:
             attempts.note_progress()
+            if nodes := getattr(answer, "unanswered_nodes", None):
+                log.warning(
+                    "%s left out nodes that did not answer: %s", method.name, ", ".join(nodes)
+                )
             return answer
 
 

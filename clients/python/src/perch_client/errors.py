@@ -40,7 +40,7 @@ class AlreadyExists(PerchError):
 
 
 class Aborted(PerchError):
-    """A put with this request id is under way."""
+    """A put with this request id is under way, or something ended a drain."""
 
     code = grpc.StatusCode.ABORTED
 
@@ -87,6 +87,10 @@ class Unavailable(PerchError):
     """The daemon cannot be reached, or its store failed. The call may have taken effect."""
 
     code = grpc.StatusCode.UNAVAILABLE
+
+
+class ClusterUnavailable(Unavailable):
+    """The daemon answers, and etcd ("no-quorum" as `reason`) or a node ("unreachable") does not."""
 
 
 class Untrusted(PerchError):
@@ -156,6 +160,8 @@ def from_rpc_error(error: grpc.RpcError) -> PerchError:
         kind = Unavailable
     elif reason is None and kind is Unavailable and any(w in words for w in _UNTRUSTED):
         kind = Untrusted
+    elif kind is Unavailable and reason in ("no-quorum", "unreachable"):
+        kind = ClusterUnavailable
     elif kind is NotFound and reason in ("expired", "purged"):
         kind = Gone
     elif kind is ResourceExhausted and message.startswith("rate limit"):
