@@ -45,9 +45,11 @@ interface Session {
   key: string;
   state: Enum;
   title: string;
-  spec: {
+  node: string;
+  /** Absent while its node does not answer, and if it was lost with that node. */
+  spec?: {
     agent?: { name: string };
-    workspace?: { directory?: string; worktree_of?: string };
+    workspace?: { directory?: string; worktree_of?: string; git_url?: string; subdirectory?: string };
     chat: string;
     parent_id: string;
     association_id: string;
@@ -164,8 +166,31 @@ interface CanaryReport {
   awaited_until?: Timestamp;
 }
 
+interface ClusterNode {
+  id: string;
+  name: string;
+  address: string;
+  state: Enum;
+  problem: string;
+  is_self: boolean;
+  remove_time?: Timestamp;
+  version: string;
+  labels: Record<string, string>;
+  agents: string[];
+  paths: Enum[];
+  drain: Enum;
+  max_running: number;
+  queued: number;
+  running: number;
+  open_chats: number;
+  unarchived: Uint64;
+  archives: boolean;
+}
+
 interface DaemonStatus {
   version: string;
+  node: string;
+  unanswered_nodes: string[];
   store_error: string;
   warnings: string[];
   queue: {
@@ -184,6 +209,7 @@ interface Activity {
   days: { day: string; charged_usd: number }[];
   last_output_times: Record<string, Timestamp>;
   busy_tenants: { tenant: string; queued: number; running: number }[];
+  unanswered_nodes: string[];
 }
 interface StyleCatalogue {
   levels: Enum[];
@@ -198,6 +224,7 @@ interface ChatStyleList {
     observations: { turns: Uint64 }[];
   }[];
   next_page_token: string;
+  unanswered_nodes: string[];
 }
 interface Pin {
   name: string;
@@ -209,6 +236,7 @@ interface Pin {
 interface SessionList {
   sessions: Session[];
   next_page_token: string;
+  unanswered_nodes: string[];
 }
 
 /** Each method's response. */
@@ -217,6 +245,8 @@ interface Responses {
   "CanaryService/GetCanary": { report: CanaryReport };
   "CanaryService/HaltArm": { canary: Canary };
   "CanaryService/ListCanaries": { canaries: Canary[] };
+  "ClusterService/DrainNode": { node: ClusterNode };
+  "ClusterService/ListNodes": { nodes: ClusterNode[] };
   "DaemonService/GetActivity": Activity;
   "DaemonService/GetStatus": DaemonStatus;
   "DaemonService/ListPins": { pins: Pin[] };

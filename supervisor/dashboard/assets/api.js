@@ -2,7 +2,13 @@
 
 const TOKEN_KEY = "perch.token";
 const ROLE_KEY = "perch.role";
-const TENANTLESS = ["DaemonService/ListPins", "StyleService/GetStyleCatalogue"];
+const BOUND_KEY = "perch.only_tenant";
+const TENANTLESS = [
+  "ClusterService/DrainNode",
+  "ClusterService/ListNodes",
+  "DaemonService/ListPins",
+  "StyleService/GetStyleCatalogue",
+];
 // Long enough to hash every pinned program.
 const PATIENCE_MS = 15000;
 
@@ -43,7 +49,14 @@ export async function signIn(code) {
   localStorage.setItem(TOKEN_KEY, token);
   const caller = await (await post("perch.v1.AccessService/GetCaller", {}, token)).json();
   localStorage.setItem(ROLE_KEY, caller.token?.role ?? "ROLE_OPERATOR");
+  localStorage.setItem(BOUND_KEY, caller.token?.tenant ?? "");
 }
+
+/** Whether a token is in this browser. The daemon may have ended it. */
+export const isSignedIn = () => localStorage.getItem(TOKEN_KEY) !== null;
+
+/** Whether the daemon leaves out the figures that count other tenants. */
+export const seesOneTenant = () => Boolean(localStorage.getItem(BOUND_KEY));
 
 /** Whether to offer what needs this role. The daemon decides. @param {"ORCHESTRATOR" | "OPERATOR"} least */
 export function hasRole(least) {

@@ -141,7 +141,7 @@ export function eventLog(page, id) {
         "SessionService/WatchSession",
         { id, cursor },
       )) {
-        cursor = update.cursor;
+        cursor = update.cursor || cursor;
         if (update.event) log.add(update.event);
         drawTimer ||= setTimeout(draw, DRAW_DELAY_MS);
       }

@@ -20,7 +20,7 @@ export function showHelp(shortcuts) {
   openDialog("Keyboard shortcuts", h("dl.facts.keys", {}, rows), "Close");
 }
 
-/** @param {Shortcut[]} shortcuts */
+/** @param {() => Shortcut[]} shortcuts */
 export function listenForKeys(shortcuts) {
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]"))
@@ -29,7 +29,7 @@ export function listenForKeys(shortcuts) {
       if (event.key === "Escape") event.target.blur();
       return;
     }
-    const shortcut = shortcuts.find(({ key }) => key === event.key);
+    const shortcut = shortcuts().find(({ key }) => key === event.key);
     if (!shortcut) return;
     event.preventDefault();
     shortcut.act();

@@ -1,9 +1,10 @@
 // Signs in, draws the bar, and shows the view that the address names.
 
-import { signIn } from "./api.js";
+import { isSignedIn, signIn } from "./api.js";
 import { showCanary } from "./canary.js";
 import { byId, h, patch } from "./dom.js";
 import { listenForKeys, moveInRows, showHelp } from "./keys.js";
+import { showNodes } from "./nodes.js";
 import { showOverview } from "./overview.js";
 import { Page } from "./page.js";
 import { codeOf } from "./problems.js";
@@ -25,11 +26,26 @@ const VIEWS = [
   },
   { path: "canary", title: "Canary", key: "c", show: showCanary },
   { path: "styles", title: "Styles", key: "y", show: showStyles },
+  { path: "nodes", title: "Nodes", key: "m", show: showNodes },
 ];
 
-/** @type {import("./keys.js").Shortcut[]} */
-const SHORTCUTS = [
-  ...VIEWS.map(({ path, title, key }) => ({ key, title, act: () => go(linkTo(path)) })),
+/** @type {boolean | undefined} Undefined until the daemon has said. */
+let isCluster;
+
+const offeredViews = () => VIEWS.filter(({ path }) => path !== "nodes" || isCluster);
+
+/** @param {Page} page */
+async function lookForCluster({ api }) {
+  if (isCluster !== undefined || !isSignedIn()) return;
+  // The view reports a failure, and the next visit asks again.
+  const list = await api.call("ClusterService/ListNodes").catch(() => undefined);
+  isCluster ??= list && list.nodes.length > 0;
+  if (isCluster) drawBar();
+}
+
+/** @returns {import("./keys.js").Shortcut[]} */
+const shortcuts = () => [
+  ...offeredViews().map(({ path, title, key }) => ({ key, title, act: () => go(linkTo(path)) })),
   { key: "j", title: "Next row", act: () => moveInRows(1) },
   { key: "k", title: "Previous row", act: () => moveInRows(-1) },
   { key: "n", title: "Older sessions", act: () => document.getElementById("older")?.click() },
@@ -41,7 +57,7 @@ const SHORTCUTS = [
     act: () => /** @type {HTMLInputElement} */ (byId("tenant")).select(),
   },
   { key: "d", title: "Light or dark", act: toggleTheme },
-  { key: "?", title: "This list", act: () => showHelp(SHORTCUTS) },
+  { key: "?", title: "This list", act: () => showHelp(shortcuts()) },
 ];
 
 /** @param {Event} event */
@@ -62,7 +78,11 @@ function drawBar() {
     h("a.brand", { href: linkTo("") }, h("img", { src: "icon.svg", alt: "" }), "perch"),
     tabs(
       "Views",
-      VIEWS.map(({ path, title }) => ({ title, href: linkTo(path), isCurrent: path === view })),
+      offeredViews().map(({ path, title }) => ({
+        title,
+        href: linkTo(path),
+        isCurrent: path === view,
+      })),
     ),
     h(
       "form.tenant",
@@ -84,7 +104,7 @@ function drawBar() {
     h(
       "button.icon",
       {
-        onclick: () => showHelp(SHORTCUTS),
+        onclick: () => showHelp(shortcuts()),
         title: "Keyboard shortcuts",
         "aria-label": "Keyboard shortcuts",
       },
@@ -113,6 +133,7 @@ async function navigate() {
       () => localStorage.setItem(TENANT_KEY, current.route.tenant),
       (error) => codeOf(error) || console.error(error),
     );
+  lookForCluster(current);
   const view = VIEWS.find(({ path }) => path === current.route.view);
   if (view) view.show(current);
   else
@@ -123,5 +144,5 @@ async function navigate() {
 }
 
 addEventListener("hashchange", navigate);
-listenForKeys(SHORTCUTS);
+listenForKeys(shortcuts);
 navigate();

@@ -4,6 +4,7 @@ import { describeCanary, verdictLine } from "./canary_verdict.js";
 import { h } from "./dom.js";
 import { NONE, between, count, counted, percent, slug, sum, usd, words } from "./format.js";
 import { failuresCard, failuresOf, pinsCard, spendCard, storeCard } from "./overview_cards.js";
+import { unansweredNotice } from "./problems.js";
 import { linkTo } from "./route.js";
 import { sessionTable, waitReason } from "./session_table.js";
 import { card, code, empty, heading, meter, note, notice } from "./widgets.js";
@@ -244,8 +245,9 @@ export function showOverview(page) {
         "Overview",
         heading(
           "Overview",
-          `Tenant ${page.route.tenant} · perch ${status.version} · updated ${new Date().toLocaleTimeString()}`,
+          `Tenant ${page.route.tenant} · perch ${status.version}${status.node && ` on node ${status.node}`} · updated ${new Date().toLocaleTimeString()}`,
         ),
+        unansweredNotice(status, running, waiting, known.activity),
         alerts(status, known.pins ?? []),
         known.activity && leads(running, page.route.tenant, known.activity),
         tiles(status, waiting, known.activity),

@@ -74,6 +74,21 @@ export function staleNotice(error, since) {
   );
 }
 
+/** Above what a cluster's nodes answered together. @param {...({ unanswered_nodes: string[] } | undefined)} answers */
+export function unansweredNotice(...answers) {
+  const nodes = [...new Set(answers.flatMap((answer) => answer?.unanswered_nodes ?? []))].sort();
+  const isOne = nodes.length === 1;
+  return (
+    nodes.length > 0 &&
+    notice(
+      "warn",
+      `${isOne ? "Node" : "Nodes"} ${nodes.join(", ")} did not answer.`,
+      `What ${isOne ? "it has" : "they have"} may be missing here. `,
+      h("a", { href: linkTo("nodes") }, "See the nodes"),
+    )
+  );
+}
+
 /** In place of stored bytes. @param {unknown} error */
 export function readFailure(error) {
   if (codeOf(error) !== "NOT_FOUND")

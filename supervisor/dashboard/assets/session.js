@@ -9,7 +9,7 @@ import { count, slug, words } from "./format.js";
 import { projectionText } from "./projection.js";
 import { linkTo, linkWith } from "./route.js";
 import { detailsCard, pathCard, timeline, usageCard } from "./session_facts.js";
-import { isActive, standing } from "./session_table.js";
+import { isActive, isUnreachable, standing, titleOf } from "./session_table.js";
 import { violationEvidence } from "./violation.js";
 import { heading, note, notice, stateBadge, tabs } from "./widgets.js";
 
@@ -114,6 +114,20 @@ function notices(session) {
   ];
 }
 
+/** All that is known of a session whose node is away or gone. @param {Session} session */
+function withoutItsNode(session) {
+  return [
+    isUnreachable(session)
+      ? notice(
+          "warn",
+          `${standing(session)}.`,
+          "The session may be running, and is never launched again. This page goes on once the node answers.",
+        )
+      : notices(session),
+    detailsCard(session),
+  ];
+}
+
 /** @param {Page} page */
 export function showSession(page) {
   let wanted = page.route.parameters.get("tab");
@@ -124,14 +138,7 @@ export function showSession(page) {
   page.poll(1000, async () => {
     if (session && !isActive(session)) return;
     ({ session } = await page.api.call("SessionService/GetSession", { id: page.route.id }));
-    const all = tabsOf(page, session);
-    const current = all.find(({ name }) => name === wanted) ?? all[0];
-    // Whoever is reading the events stays with them when the result arrives.
-    wanted ??= current.name;
-    const panel = panels.get(current.name) ?? h("div.panel", {}, current.build());
-    panels.set(current.name, panel);
-    page.show(
-      session.title || session.id,
+    const top = [
       h(
         "p.crumbs",
         {},
@@ -140,11 +147,25 @@ export function showSession(page) {
         h("span.mono", {}, session.id),
       ),
       heading(
-        session.title || "Untitled",
+        titleOf(session),
         "",
         stateBadge(session.state),
-        isActive(session) && !session.cancel_requested && cancelButton(page, session),
+        isActive(session) &&
+          !isUnreachable(session) &&
+          !session.cancel_requested &&
+          cancelButton(page, session),
       ),
+    ];
+    if (!session.spec) return page.show(session.id, top, withoutItsNode(session));
+    const all = tabsOf(page, session);
+    const current = all.find(({ name }) => name === wanted) ?? all[0];
+    // Whoever is reading the events stays with them when the result arrives.
+    wanted ??= current.name;
+    const panel = panels.get(current.name) ?? h("div.panel", {}, current.build());
+    panels.set(current.name, panel);
+    page.show(
+      session.title || session.id,
+      top,
       notices(session),
       timeline(session),
       h(

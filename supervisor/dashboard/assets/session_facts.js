@@ -148,7 +148,7 @@ export function usageCard(session) {
 
 /** @param {Session} session */
 export function detailsCard(session) {
-  const { chat, parent_id, association_id, labels, workspace } = session.spec;
+  const { chat, parent_id, association_id, labels = {}, workspace } = session.spec ?? {};
   const { style } = session;
   const chips = Object.entries(labels)
     .sort()
@@ -159,11 +159,14 @@ export function detailsCard(session) {
     "Details",
     "",
     facts([
-      ["Agent", `${agentOf(session)} ${session.agent_version}`],
+      ["Node", session.node && h("a", { href: linkTo("nodes") }, session.node)],
+      ["Agent", session.spec && `${agentOf(session)} ${session.agent_version}`],
       ["Model", session.model],
       ["Style", style && slug(style.reason) !== "disabled" && describeStyle(style)],
       ["Directory", workspace?.directory],
       ["Worktree of", workspace?.worktree_of],
+      ["Repository", workspace?.git_url],
+      ["Subdirectory", workspace?.subdirectory],
       ["Key", session.key !== session.id && session.key],
       ["Chat", chat && h("a", { href: searchLink(`chat:${chat}`) }, chat)],
       [

@@ -17,11 +17,14 @@ const WAITS = {
 };
 
 /** @param {Session} session */
+export const isUnreachable = (session) => slug(session.state) === "unreachable";
+
+/** Whether it may still change. @param {Session} session */
 export const isActive = (session) =>
-  ["queued", "starting", "running"].includes(slug(session.state));
+  ["queued", "starting", "running", "unreachable"].includes(slug(session.state));
 
 /** @param {Session} session */
-export const agentOf = (session) => session.spec.agent?.name ?? "command";
+export const agentOf = ({ spec }) => (spec ? (spec.agent?.name ?? "command") : NONE);
 
 /** @param {Session} session */
 export const waitReason = ({ queue_reason }) =>
@@ -33,6 +36,7 @@ export function standing(session) {
     return slug(session.exit_reason) === "completed" || slug(session.state) === "cancelled"
       ? ""
       : words(session.exit_reason);
+  if (isUnreachable(session)) return `Node ${session.node} does not answer`;
   if (session.cancel_requested) return "Cancelling";
   if (session.verifying) return "Running its check";
   return session.wait_detail || (slug(session.state) === "queued" ? waitReason(session) : "");
@@ -49,14 +53,19 @@ export function costOf({ cost }) {
 export const hasLeftItsPath = ({ assigned_path, path }) =>
   path !== assigned_path && !["", "auto"].includes(slug(assigned_path));
 
+/** Without its node, only the key says what it was for. @param {Session} session */
+export const titleOf = ({ title, spec, key }) => title || (!spec && key) || "Untitled";
+
 /** @param {Session} session */
 function summary(session) {
-  const labels = Object.entries(session.spec.labels).sort().slice(0, 3);
+  const labels = Object.entries(session.spec?.labels ?? {})
+    .sort()
+    .slice(0, 3);
   return [
     h(
       "a.title",
       { href: linkTo(`sessions/${session.id}`), title: session.title, "data-row": true },
-      session.title || "Untitled",
+      titleOf(session),
     ),
     h(
       "div.sub",
@@ -77,7 +86,7 @@ function summary(session) {
 /** @param {Session} session */
 function timeTaken(session) {
   if (session.start_time) return between(session.start_time, session.end_time);
-  return isActive(session) ? between(session.create_time) : NONE;
+  return isActive(session) && !isUnreachable(session) ? between(session.create_time) : NONE;
 }
 
 /** @param {Session[]} sessions @param {boolean} isBrief */
@@ -99,10 +108,15 @@ export function sessionTable(sessions, isBrief = false) {
       ".number.optional",
     ],
   ];
+  /** @type {typeof details} */
+  const nodes = sessions.some(({ node }) => node)
+    ? [["Node", ({ node }) => node, ".optional"]]
+    : [];
   return table(sessions, ({ id }) => id, [
     ["State", ({ state }) => stateBadge(state)],
     ["Session", summary, ".grow"],
     ["Agent", agentOf, ".optional"],
+    ...nodes,
     ...(isBrief ? [] : details),
     ["Time", timeTaken, ".number.optional"],
   ]);

@@ -3,6 +3,7 @@
 import { ApiError } from "./api.js";
 import { h } from "./dom.js";
 import { capitalize, counted, words } from "./format.js";
+import { unansweredNotice } from "./problems.js";
 import { go, linkTo, linkWith } from "./route.js";
 import { sessionTable } from "./session_table.js";
 import { code, empty, heading, select, tabs } from "./widgets.js";
@@ -68,7 +69,7 @@ async function load({ api, route: { parameters } }) {
           `No id or key is “${q}”. Titles are not searched. ${SEARCH_ADVICE}`,
         );
       });
-    return { sessions: [session], next_page_token: "" };
+    return { sessions: [session], next_page_token: "", unanswered_nodes: [] };
   }
   const filter = {
     ...parseSearch(q),
@@ -79,6 +80,7 @@ async function load({ api, route: { parameters } }) {
     exit_reasons: reason ? [`EXIT_REASON_${reason.toUpperCase()}`] : [],
   };
   const sessions = [];
+  const unanswered_nodes = [];
   let token = page;
   for (
     let calls = 0;
@@ -92,10 +94,11 @@ async function load({ api, route: { parameters } }) {
       page_token: token,
     });
     sessions.push(...part.sessions);
+    unanswered_nodes.push(...part.unanswered_nodes);
     token = part.next_page_token;
   }
   if (token) earlierPages.set(token, page);
-  return { sessions, next_page_token: token };
+  return { sessions, next_page_token: token, unanswered_nodes };
 }
 
 /** @param {URLSearchParams} parameters */
@@ -205,8 +208,13 @@ const noMatch = (cause) =>
 export function showSessions(page) {
   const { parameters } = page.route;
   page.poll(2000, async () => {
+    /** @type {import("./dom.js").Child} */
+    let missing;
     const content = await load(page).then(
-      (list) => results(parameters, list),
+      (list) => {
+        missing = unansweredNotice(list);
+        return results(parameters, list);
+      },
       (error) => {
         if (!["INVALID_ARGUMENT", "NOT_FOUND"].includes(error.code)) throw error;
         return noMatch(
@@ -219,6 +227,7 @@ export function showSessions(page) {
     page.show(
       "Sessions",
       heading("Sessions", "Newest first, and updated as they run"),
+      missing,
       h("section.card.list", {}, filters(parameters), content),
     );
   });

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { count, slug, sum, words } from "./format.js";
-import { messageOf } from "./problems.js";
+import { messageOf, unansweredNotice } from "./problems.js";
 import { linkTo } from "./route.js";
 import { searchLink } from "./sessions.js";
 import { card, code, empty, heading, note, notice, select, table } from "./widgets.js";
@@ -70,6 +70,7 @@ export function showStyles(page) {
       heading("Styles", "How briefly each chat's agent is told to write"),
       error && notice("bad", "The configured checkout could not be loaded.", error),
       failure,
+      unansweredNotice(known[1]),
       styles.length === 0
         ? empty("No chat is open", "Start one with ", code('perch run --chat NAME "Hello"'), ".")
         : card(
