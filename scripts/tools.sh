@@ -20,6 +20,8 @@ GRPCURL_CONDA_VERSION=1.9.3
 # needs `unix://PATH`.
 GRPCURL_GO_VERSION=1.9.1
 PUEUE_VERSION=4.0.3
+SEAWEEDFS_VERSION=4.18
+KUBERNETES_VERSION=1.34.3
 
 AGENTS_BIN=$PWD/build/agents/node_modules/.bin
 BUF=$PWD/build/tools/node_modules/.bin/buf
@@ -107,6 +109,25 @@ need_grpcurl() {
   have go || need_packages golang-go ca-certificates
   say "installing with go into build/tools: grpcurl $GRPCURL_GO_VERSION"
   GOBIN=$prefix/bin go install "github.com/fullstorydev/grpcurl/cmd/grpcurl@v$GRPCURL_GO_VERSION"
+}
+
+need_kubernetes() {
+  local prefix=$PWD/build/tools/kubernetes
+  need_packages tini
+  [[ -x $prefix/bin/kube-apiserver && -x $prefix/bin/kubectl ]] && return
+  have micromamba || die "the cluster tests get Kubernetes with micromamba; install that first"
+  say "installing with micromamba into build/tools: kubernetes $KUBERNETES_VERSION"
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge \
+    kubernetes-{server,client}="$KUBERNETES_VERSION"
+}
+
+need_seaweedfs() {
+  local prefix=$PWD/build/tools/seaweedfs
+  [[ -x $prefix/bin/weed ]] && return
+  have micromamba || die "the archive's tests get SeaweedFS with micromamba; install that first"
+  say "installing with micromamba into build/tools: seaweedfs $SEAWEEDFS_VERSION"
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge \
+    "seaweedfs=$SEAWEEDFS_VERSION"
 }
 
 need_pueue() {

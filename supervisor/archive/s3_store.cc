@@ -142,8 +142,10 @@ class S3Store final : public ObjectStore {
                                "ListMultipartUploadsResult"));
     for (const Element& upload : page.children) {
       const std::optional<std::string> key = OwnKey(upload.Text("Key"), prefix);
-      if (upload.name != "Upload" || !key || ReadTime(upload.Text("Initiated")) > time) continue;
-      PERCH_RETURN_IF_ERROR(Abort(*key, upload.Text("UploadId")));
+      if (upload.name != "Upload" || !key) continue;
+      if (time == absl::InfiniteFuture() || StartOf(*key, upload) < time) {
+        PERCH_RETURN_IF_ERROR(Abort(*key, upload.Text("UploadId")));
+      }
     }
     return absl::OkStatus();
   }
@@ -196,6 +198,15 @@ class S3Store final : public ObjectStore {
     return Ask({.method = "POST", .url = UrlOf(key, {{"uploadId", id}}), .body = parts},
                "CompleteMultipartUploadResult")
         .status();
+  }
+
+  absl::Time StartOf(const std::string& key, const Element& upload) {
+    if (!upload.Text("Initiated").empty()) return ReadTime(upload.Text("Initiated"));
+    // SeaweedFS gives only the times of the parts.
+    const Query query = {{"max-parts", "1"}, {"uploadId", upload.Text("UploadId")}};
+    const Element parts = Ask({.url = UrlOf(key, query)}, "ListPartsResult").value_or(Element());
+    const auto first = std::ranges::find(parts.children, "Part", &Element::name);
+    return ReadTime(first == parts.children.end() ? "" : first->Text("LastModified"));
   }
 
   absl::Status Abort(const std::string& key, const std::string& id) {

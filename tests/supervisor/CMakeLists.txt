@@ -1,3 +1,4 @@
+add_subdirectory(archive)
 add_subdirectory(cli)
 add_subdirectory(sessions)
 add_subdirectory(corpus)
