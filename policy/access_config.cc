@@ -14,6 +14,7 @@
 #include "perch/v1/access_service.pb.h"
 #include "policy/agent.h"
 #include "policy/config_table.h"
+#include "policy/git_url.h"
 
 namespace perch {
 namespace {
@@ -102,6 +103,14 @@ void ReadTenantPolicy(ConfigTable& table, TenantConfig& tenant) {
     if (absl::StartsWith(path, "/") && !absl::StrContains(path, '*')) continue;
     RejectItem(table, "directories", path,
                "each must be an absolute path, which covers all below it without a *");
+  }
+  table.TextList("repositories", tenant.repositories);
+  for (size_t index = 0; index < tenant.repositories.size(); ++index) {
+    const absl::Status fits = CheckGitUrlPattern(tenant.repositories[index]);
+    if (fits.ok()) continue;
+    // By its number, since it may hold a secret.
+    table.Reject("repositories",
+                 absl::StrCat("cannot take item ", index + 1, ": ", fits.message()));
   }
   table.TextList("environment", tenant.environment);
   for (const std::string& name : tenant.environment) {

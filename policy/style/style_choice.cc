@@ -172,7 +172,8 @@ absl::Status ApplyProfile(v1::SessionSpec& spec) {
   v1::AgentTask& task = *spec.mutable_agent();
   if (task.profile() == v1::PROFILE_UNSPECIFIED) return absl::OkStatus();
   if (task.profile() == v1::PROFILE_BUILDER) {
-    if (spec.workspace().has_worktree_of() && spec.chat().empty()) return absl::OkStatus();
+    const bool has_worktree = spec.workspace().has_worktree_of() || spec.workspace().has_git_url();
+    if (has_worktree && spec.chat().empty()) return absl::OkStatus();
     return absl::InvalidArgumentError(
         "a builder needs a worktree of its own and no chat, so that every file it changes is "
         "counted");

@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "policy/git_url.h"
 #include "supervisor/workspace/checkout.h"
 
 namespace perch {
@@ -83,6 +84,13 @@ absl::Status CheckVariables(const TenantConfig& policy, const std::string& tenan
   return absl::OkStatus();
 }
 
+absl::Status CheckMayFetch(const TenantConfig& policy, const std::string& tenant,
+                           const std::string& url) {
+  const auto matches = [&url](const std::string& pattern) { return GitUrlMatches(pattern, url); };
+  if (std::ranges::any_of(policy.repositories, matches)) return absl::OkStatus();
+  return NotListed(OneLine(url, 300), tenant, "repositories");
+}
+
 }  // namespace
 
 v1::StartPolicy PolicyOf(const Config& config, const std::string& tenant) {
@@ -90,6 +98,7 @@ v1::StartPolicy PolicyOf(const Config& config, const std::string& tenant) {
   v1::StartPolicy policy;
   policy.mutable_agents()->Assign(own.agents.begin(), own.agents.end());
   policy.mutable_directories()->Assign(own.directories.begin(), own.directories.end());
+  policy.mutable_repositories()->Assign(own.repositories.begin(), own.repositories.end());
   policy.mutable_environment()->Assign(own.environment.begin(), own.environment.end());
   policy.mutable_rights()->Assign(own.rights.begin(), own.rights.end());
   policy.set_max_unfinished(own.max_unfinished);
@@ -105,6 +114,7 @@ absl::Status CheckMayStart(const Config& config, const std::string& tenant,
   PERCH_RETURN_IF_ERROR(CheckRights(config, tenant, spec));
   PERCH_RETURN_IF_ERROR(CheckVariables(policy, tenant, environment));
   const v1::Workspace& workspace = spec.workspace();
+  if (workspace.has_git_url()) return CheckMayFetch(policy, tenant, workspace.git_url());
   return CheckMayWorkIn(
       config, tenant,
       workspace.has_worktree_of() ? workspace.worktree_of() : workspace.directory());
@@ -112,6 +122,9 @@ absl::Status CheckMayStart(const Config& config, const std::string& tenant,
 
 absl::Status CheckMayBranchFrom(const Config& config, const std::string& tenant,
                                 const Worktrees& worktrees, const Worktrees::Record& worktree) {
+  if (!worktree.git_url().empty()) {
+    return CheckMayFetch(config.Tenant(tenant), tenant, worktree.git_url());
+  }
   PERCH_RETURN_IF_ERROR(
       WithContext("the repository", CheckMayWorkIn(config, tenant, worktree.repository())));
   PERCH_ASSIGN_OR_RETURN(const std::string history, worktrees.HistoryOf(worktree));

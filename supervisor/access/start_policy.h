@@ -17,7 +17,7 @@ absl::Status CheckMayStart(const Config& config, const std::string& tenant,
                            const v1::SessionSpec& spec, const v1::Environment& environment);
 
 // Whether the checkout's root and its history, which a linked worktree has elsewhere, are in the
-// tenant's directories. It runs git.
+// tenant's directories, for which it runs git. Of a fetched repository, only the URL counts.
 absl::Status CheckMayBranchFrom(const Config& config, const std::string& tenant,
                                 const Worktrees& worktrees, const Worktrees::Record& worktree);
 

@@ -46,12 +46,17 @@ absl::Status CheckNotEmpty(const RunFlags& flags) {
                                     {"--cwd", &flags.cwd},
                                     {"--verify", &flags.verify},
                                     {"--chat", &flags.chat},
+                                    {"--git-url", &flags.git_url},
+                                    {"--subdirectory", &flags.subdirectory},
                                     {"--revision", &flags.revision},
                                     {"--agent", &flags.agent}}) {
     if (*value == "") return absl::InvalidArgumentError(absl::StrCat(name, " is empty"));
   }
   if (std::ranges::count(flags.knowledge, "") > 0) {
     return absl::InvalidArgumentError("--knowledge is empty");
+  }
+  if (std::ranges::count(flags.node_labels, "") > 0) {
+    return absl::InvalidArgumentError("--on is empty");
   }
   return absl::OkStatus();
 }
@@ -129,17 +134,26 @@ absl::StatusOr<std::string> WorkingDirectory(const RunFlags& flags) {
 }
 
 absl::Status SetWorkspace(const RunFlags& flags, v1::Workspace& workspace) {
+  workspace.set_revision(flags.revision.value_or(""));
+  workspace.set_shared(flags.shared);
+  if (flags.git_url) {
+    if (flags.cwd) {
+      return absl::InvalidArgumentError("--git-url takes --subdirectory, not --cwd");
+    }
+    workspace.set_git_url(*flags.git_url);
+    workspace.set_subdirectory(flags.subdirectory.value_or(""));
+    return absl::OkStatus();
+  }
+  if (flags.subdirectory) return absl::InvalidArgumentError("--subdirectory needs --git-url");
   PERCH_ASSIGN_OR_RETURN(const std::string directory, WorkingDirectory(flags));
   PERCH_RETURN_IF_ERROR(CheckText(absl::StrCat("the directory name ", directory), directory));
   if (flags.revision && !flags.worktree)
-    return absl::InvalidArgumentError("--revision needs --worktree");
-  workspace.set_revision(flags.revision.value_or(""));
+    return absl::InvalidArgumentError("--revision needs --worktree or --git-url");
   if (flags.worktree) {
     workspace.set_worktree_of(directory);
   } else {
     workspace.set_directory(directory);
   }
-  workspace.set_shared(flags.shared);
   return absl::OkStatus();
 }
 
@@ -190,6 +204,12 @@ absl::Status SetAdmission(const RunFlags& flags, v1::SessionSpec& spec) {
     PERCH_ASSIGN_OR_RETURN(const double usd, ParseUsd("--reserve", *flags.reserve));
     spec.set_reserve_usd(usd);
   }
+  std::vector<std::string> entries = flags.node_labels;
+  for (std::string& entry : entries) {
+    if (!absl::StrContains(entry, '=')) entry.insert(0, "node=");
+  }
+  PERCH_ASSIGN_OR_RETURN(const auto labels, ParseLabels(entries, "--on"));
+  spec.mutable_node_labels()->insert(labels.begin(), labels.end());
   return absl::OkStatus();
 }
 

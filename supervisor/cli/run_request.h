@@ -26,6 +26,8 @@ struct RunFlags {
   FlagValue key;
   FlagValue cwd;
   bool worktree = false;
+  FlagValue git_url;
+  FlagValue subdirectory;
   bool shared = false;
   FlagValue verify;
   FlagValue path;
@@ -38,6 +40,7 @@ struct RunFlags {
   FlagValue parent;
   FlagValue priority;
   FlagValue reserve;
+  std::vector<std::string> node_labels;
 
   FlagValue timeout;
   FlagValue stall_timeout;

@@ -155,19 +155,19 @@ absl::Status SetRange(const FlagValue& bytes, const FlagValue& lines,
 }
 
 absl::StatusOr<std::map<std::string, std::string>> ParseLabels(
-    const std::vector<std::string>& entries) {
+    const std::vector<std::string>& entries, absl::string_view flag) {
   std::map<std::string, std::string> labels;
   for (const std::string& entry : entries) {
     const size_t equals = entry.find('=');
     if (equals == 0 || equals == std::string::npos) {
       return absl::InvalidArgumentError(
-          absl::StrCat("--label: ", Quoted(entry), " is not NAME=VALUE"));
+          absl::StrCat(flag, ": ", Quoted(entry), " is not NAME=VALUE"));
     }
     const std::string value = entry.substr(equals + 1);
     const auto label = labels.emplace(entry.substr(0, equals), value).first;
     if (label->second != value) {
       return absl::InvalidArgumentError(
-          absl::StrCat("--label: ", Quoted(label->first), " is given two values"));
+          absl::StrCat(flag, ": ", Quoted(label->first), " is given two values"));
     }
   }
   return labels;

@@ -50,7 +50,7 @@ absl::Status SetRange(const FlagValue& bytes, const FlagValue& lines,
 
 // Each entry is "NAME=VALUE".
 absl::StatusOr<std::map<std::string, std::string>> ParseLabels(
-    const std::vector<std::string>& entries);
+    const std::vector<std::string>& entries, absl::string_view flag = "--label");
 
 // The number of the value that EnumWords calls `text`, in any case.
 absl::StatusOr<int> ParseEnum(absl::string_view flag, absl::string_view text,

@@ -6,6 +6,7 @@
 #include "absl/time/clock.h"
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "policy/git_url.h"
 #include "supervisor/sessions/chat_styles.h"
 #include "supervisor/sessions/session_path.h"
 #include "supervisor/sessions/session_worktree.h"
@@ -39,10 +40,15 @@ absl::Status CheckFits(const v1::SessionSpec& spec, const ChatRecord& chat) {
   const v1::Workspace& workspace = chat.workspace();
   if (workspace.directory() != spec.workspace().directory() ||
       workspace.worktree_of() != spec.workspace().worktree_of() ||
+      workspace.git_url() != spec.workspace().git_url() ||
+      CleanSubdirectory(workspace.subdirectory()) !=
+          CleanSubdirectory(spec.workspace().subdirectory()) ||
       workspace.revision() != spec.workspace().revision()) {
     return absl::FailedPreconditionError(absl::StrCat(
-        Named(spec.chat()), " works in ", workspace.has_worktree_of() ? "a worktree of " : "",
-        workspace.directory(), workspace.worktree_of(), workspace.revision().empty() ? "" : " at ",
+        Named(spec.chat()), " works in ", workspace.subdirectory(),
+        workspace.subdirectory().empty() ? "" : " of ",
+        workspace.has_directory() ? "" : "a worktree of ", workspace.directory(),
+        workspace.worktree_of(), workspace.git_url(), workspace.revision().empty() ? "" : " at ",
         workspace.revision(), ", and so must each of its sessions"));
   }
   return absl::OkStatus();

@@ -8,7 +8,9 @@
 #include "policy/path_choice.h"
 #include "supervisor/access/start_policy.h"
 #include "supervisor/canary/canaries.h"
+#include "supervisor/sessions/cluster_link.h"
 #include "supervisor/sessions/request.h"
+#include "supervisor/sessions/session_repository.h"
 #include "supervisor/sessions/session_style.h"
 #include "supervisor/sessions/session_user.h"
 #include "supervisor/workspace/checkout.h"
@@ -29,10 +31,12 @@ std::string TitleOf(const v1::SessionSpec& spec) {
   return OneLine(MaskCredentials(OneLine(text, 1000)), 120);
 }
 
-absl::Status AddWorkspace(const Services& services, store::v1::SessionRecord& record) {
+absl::Status AddWorkspace(const Services& services, const std::string& tenant,
+                          store::v1::SessionRecord& record) {
   const v1::SessionSpec& spec = record.session().spec();
   const v1::Workspace& workspace = spec.workspace();
   if (!record.user_fault().empty()) return absl::OkStatus();
+  if (workspace.has_git_url()) return DraftRepository(services.home, tenant, record);
   PERCH_ASSIGN_OR_RETURN(const std::string directory,
                          ResolveDirectory(workspace.has_worktree_of() ? workspace.worktree_of()
                                                                       : workspace.directory()));
@@ -46,6 +50,13 @@ absl::Status AddWorkspace(const Services& services, store::v1::SessionRecord& re
     record.set_checkout(CheckoutOf(directory));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<v1::Session> FindParent(const Services& services, const std::string& tenant,
+                                       const std::string& id) {
+  if (services.cluster != nullptr) return services.cluster->FindSession(tenant, id);
+  PERCH_ASSIGN_OR_RETURN(const store::v1::SessionRecord record, services.journal.Find(tenant, id));
+  return record.session();
 }
 
 absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
@@ -67,19 +78,23 @@ absl::StatusOr<store::v1::SessionRecord> DraftSession(const Services& services,
     if (caller.token)
       PERCH_RETURN_IF_ERROR(CheckMayStart(config, tenant, spec, request.environment()));
     PERCH_RETURN_IF_ERROR(DraftStyle(services, record));
-    PERCH_RETURN_IF_ERROR(AddWorkspace(services, record));
+    PERCH_RETURN_IF_ERROR(AddWorkspace(services, tenant, record));
     if (caller.token && record.has_worktree()) {
       PERCH_RETURN_IF_ERROR(
           CheckMayBranchFrom(config, tenant, services.worktrees, record.worktree()));
     }
   }
   if (!spec.parent_id().empty()) {
-    const auto parent = services.journal.Find(tenant, spec.parent_id());
+    const absl::StatusOr<v1::Session> parent = FindParent(services, tenant, spec.parent_id());
     if (!parent.ok()) return WithContext("the parent", parent.status());
-    spec.set_parent_id(parent->session().id());
-    parent_purposes = SelectedPurposes(parent->session());
+    spec.set_parent_id(parent->id());
+    parent_purposes = SelectedPurposes(*parent);
+  }
+  if (services.cluster == nullptr && !spec.node_labels().empty()) {
+    return absl::FailedPreconditionError("node labels need a cluster, and this daemon is in none");
   }
 
+  session.set_node(config.cluster.name);
   session.set_tenant(tenant);
   session.set_caller(caller.name());
   session.set_key(request.key());
@@ -118,6 +133,7 @@ absl::StatusOr<Submission> DraftSubmission(const Services& services, const Calle
                         caller.is_operator() ? services.Warnings() : std::vector<std::string>(),
                         std::move(parent_purposes)};
   if (submission.draft.ok() && submission.draft->has_worktree() &&
+      request.spec().workspace().has_worktree_of() &&
       request.spec().workspace().revision().empty() &&
       services.worktrees.SourceIsDirty(submission.draft->worktree())) {
     submission.warnings.emplace_back(

@@ -15,6 +15,7 @@
 #include "base/sha256.h"
 #include "base/text.h"
 #include "executors/agents/invocation.h"
+#include "policy/git_url.h"
 #include "policy/limits.h"
 #include "policy/style/style_choice.h"
 
@@ -73,10 +74,20 @@ absl::Status CheckExecutor(const v1::SessionSpec& spec) {
   return CheckText("the command", absl::StrJoin(argv, " "), kMaxArgumentBytes);
 }
 
+absl::Status CheckRepository(const v1::Workspace& workspace) {
+  PERCH_RETURN_IF_ERROR(CheckGitUrl(workspace.git_url()));
+  PERCH_RETURN_IF_ERROR(CheckName("the revision", workspace.revision()));
+  PERCH_RETURN_IF_ERROR(CheckGitRevision(workspace.revision()));
+  PERCH_RETURN_IF_ERROR(CheckText("the subdirectory", workspace.subdirectory(), PATH_MAX));
+  return CleanSubdirectory(workspace.subdirectory()).status();
+}
+
 absl::Status CheckWorkspace(const v1::Workspace& workspace) {
+  if (workspace.has_git_url()) return CheckRepository(workspace);
+  if (!workspace.subdirectory().empty()) return Invalid("a subdirectory needs a git URL");
   const std::string& path =
       workspace.has_worktree_of() ? workspace.worktree_of() : workspace.directory();
-  if (path.empty()) return Invalid("the spec needs a workspace with a directory");
+  if (path.empty()) return Invalid("the spec needs a workspace with a directory or a git URL");
   PERCH_RETURN_IF_ERROR(CheckText("the directory", path, PATH_MAX));
   PERCH_RETURN_IF_ERROR(CheckName("the revision", workspace.revision()));
   if (!workspace.revision().empty() && !workspace.has_worktree_of())
@@ -87,11 +98,11 @@ absl::Status CheckWorkspace(const v1::Workspace& workspace) {
   return absl::OkStatus();
 }
 
-absl::Status CheckLabels(const v1::SessionSpec& spec) {
-  if (spec.labels().size() > kMaxLabels) {
-    return Invalid("there are ", spec.labels().size(), " labels, and the limit is ", kMaxLabels);
+absl::Status CheckLabels(const google::protobuf::Map<std::string, std::string>& labels) {
+  if (labels.size() > kMaxLabels) {
+    return Invalid("there are ", labels.size(), " labels, and the limit is ", kMaxLabels);
   }
-  for (const auto& [name, value] : spec.labels()) {
+  for (const auto& [name, value] : labels) {
     if (name.empty() || absl::StrContains(name, '=')) {
       return Invalid("a label's name must not be empty or hold \"=\"");
     }
@@ -147,6 +158,11 @@ v1::SessionSpec Normalised(v1::SessionSpec spec) {
   spec.mutable_limits()->mutable_timeout();
   spec.mutable_limits()->mutable_stall_timeout();
   v1::Workspace& workspace = *spec.mutable_workspace();
+  if (workspace.has_git_url()) {
+    workspace.set_subdirectory(
+        CleanSubdirectory(workspace.subdirectory()).value_or(workspace.subdirectory()));
+    return spec;
+  }
   std::string& path = *(workspace.has_worktree_of() ? workspace.mutable_worktree_of()
                                                     : workspace.mutable_directory());
   while (path.ends_with('/')) path.pop_back();
@@ -205,7 +221,8 @@ absl::Status ValidateRequest(const v1::StartSessionRequest& request) {
   PERCH_RETURN_IF_ERROR(CheckName("the association id", spec.association_id()));
   if (spec.knowledge_size() > kMaxSources)
     return Invalid("at most ", kMaxSources, " sources can be named");
-  PERCH_RETURN_IF_ERROR(CheckLabels(spec));
+  PERCH_RETURN_IF_ERROR(CheckLabels(spec.labels()));
+  PERCH_RETURN_IF_ERROR(CheckLabels(spec.node_labels()));
   PERCH_RETURN_IF_ERROR(CheckAmounts(spec));
   return CheckEnvironment(request.environment());
 }

@@ -7,6 +7,7 @@
 #include "base/proto_time.h"
 #include "supervisor/canary/canary_store.h"
 #include "supervisor/sessions/lifecycle.h"
+#include "supervisor/sessions/session_repository.h"
 #include "supervisor/telemetry/log.h"
 
 namespace perch {
@@ -48,6 +49,7 @@ void Collector::Collect() {
   services_.results.Post([this] {
     absl::Status status = ExpireOldArtifacts(services_);
     status.Update(services_.artifacts.RemoveOrphans());
+    status.Update(RemoveUnusedRepositories(services_));
     if (!status.ok()) LogWarning("collection failed", {{"cause", status.message()}});
     services_.loop.Post([this] { ForgetSessions(); });
   });

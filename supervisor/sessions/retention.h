@@ -5,8 +5,8 @@
 
 namespace perch {
 
-// Expires old artifacts, and later forgets their refs, sessions and keys. For the loop's thread
-// only.
+// Expires old artifacts and repositories, and later forgets refs, sessions and keys. For the loop's
+// thread only.
 class Collector {
  public:
   explicit Collector(Services& services) : services_(services) {}

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <csignal>
+#include <system_error>
 
 #include "absl/time/clock.h"
 #include "base/crash_point.h"
@@ -12,6 +13,7 @@
 #include "base/unix_user.h"
 #include "policy/path_choice.h"
 #include "supervisor/sessions/session_path.h"
+#include "supervisor/sessions/session_repository.h"
 #include "supervisor/telemetry/log.h"
 #include "supervisor/telemetry/metrics.h"
 
@@ -45,6 +47,7 @@ SessionRunner::SessionRunner(Services& services, store::v1::SessionRecord record
 }
 
 void SessionRunner::Advance() {
+  if (session().cancel_requested() || refusal_) fetch_.request_stop();
   if (link_ && (session().cancel_requested() || refusal_)) {
     if (std::exchange(keeper_.told_to_cancel, true)) return;
     keeper::v1::Request request;
@@ -240,7 +243,9 @@ void SessionRunner::OnReport(const keeper::v1::Report& report) {
   }
   progress_.output_is_known = true;
   record_.mutable_session()->set_verifying(report.checking());
-  if (session().state() != v1::SESSION_STATE_QUEUED) record_.mutable_session()->clear_wait_detail();
+  if (session().state() != v1::SESSION_STATE_QUEUED && !fetch_.joinable()) {
+    record_.mutable_session()->clear_wait_detail();
+  }
   if (report.has_parked() && !variables_) {
     if (!variables_.emplace().ParseFromString(report.parked().environment())) variables_.reset();
   }
@@ -282,6 +287,7 @@ void SessionRunner::OnLinkClosed() {
 }
 
 void SessionRunner::Launch() {
+  if (LacksBaseCommit(record_)) return Fetch();
   InBackground(
       services_.launches,
       [&services = services_, record = record_, gateway = keeper_.gateway,
@@ -289,16 +295,52 @@ void SessionRunner::Launch() {
         return PlanLaunch(services, record, variables, gateway);
       },
       [this](absl::StatusOr<LaunchPlan> plan) {
-        if (!plan.ok()) {
-          const absl::Status store = services_.CheckStore();
-          if (!store.ok()) return RetryLater(store, [this] { Advance(); });
-          return Refuse({absl::IsNotFound(plan.status()) ? v1::EXIT_REASON_EXECUTOR_MISSING
-                                                         : v1::EXIT_REASON_LAUNCH_FAILED,
-                         std::string(plan.status().message())});
-        }
+        if (!plan.ok()) return FailLaunch(plan.status());
         if (!link_ || session().cancel_requested()) return Advance();
         Follow(*std::move(plan));
       });
+}
+
+void SessionRunner::Fetch() {
+  try {
+    fetch_ =
+        std::jthread([this, record = record_,
+                      variables = variables_.value_or(v1::Environment())](std::stop_token stop) {
+          auto commit = FetchBaseCommit(services_, record, variables, std::move(stop));
+          services_.loop.Post([this, commit = std::move(commit)] { OnFetched(commit); });
+        });
+  } catch (const std::system_error& error) {
+    return RetryLater(ErrnoError("cannot start a thread", error.code().value()),
+                      [this] { Advance(); });
+  }
+  busy_ = true;
+  record_.mutable_session()->set_wait_detail("fetching the repository");
+  Publish();
+}
+
+void SessionRunner::OnFetched(const absl::StatusOr<std::string>& commit) {
+  fetch_.join();
+  busy_ = false;
+  record_.mutable_session()->clear_wait_detail();
+  Publish();
+  if (session().cancel_requested() || refusal_) return Advance();
+  if (!commit.ok()) return FailLaunch(absl::FailedPreconditionError(commit.status().message()));
+  record_.mutable_worktree()->set_base_commit(*commit);
+  // The branch may move, and whatever becomes of this daemon, the diff is against this commit.
+  if (const absl::Status saved = Save(Durability::kSynced); !saved.ok()) {
+    record_.mutable_worktree()->clear_base_commit();
+    return RetryLater(saved, [this] { Advance(); });
+  }
+  CrashPoint("daemon.after_fetch", session().id());
+  Advance();
+}
+
+void SessionRunner::FailLaunch(const absl::Status& cause) {
+  const absl::Status store = services_.CheckStore();
+  if (!store.ok()) return RetryLater(store, [this] { Advance(); });
+  Refuse(
+      {absl::IsNotFound(cause) ? v1::EXIT_REASON_EXECUTOR_MISSING : v1::EXIT_REASON_LAUNCH_FAILED,
+       std::string(cause.message())});
 }
 
 void SessionRunner::Follow(LaunchPlan plan) {

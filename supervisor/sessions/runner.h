@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "supervisor/sessions/keeper_link.h"
@@ -53,6 +54,9 @@ class SessionRunner : public std::enable_shared_from_this<SessionRunner> {
   void OnReport(const keeper::v1::Report& report);
   void OnLinkClosed();
   void Launch();
+  void Fetch();
+  void OnFetched(const absl::StatusOr<std::string>& commit);
+  void FailLaunch(const absl::Status& cause);
   void Follow(LaunchPlan plan);
   void Finish(const Ending& ending);
   void CommitResult(const std::shared_ptr<const Result>& result);
@@ -92,6 +96,9 @@ class SessionRunner : public std::enable_shared_from_this<SessionRunner> {
   Pending retry_;
   Progress progress_;
   std::vector<std::weak_ptr<Observer>> observers_;
+  // Runs while the repository is fetched. It is no pool's, so that a slow server holds up no other
+  // launch.
+  std::jthread fetch_;
 };
 
 }  // namespace perch

@@ -1,3 +1,4 @@
 perch_library(perch_workspace
-  SOURCES checkout.cc commits.cc file_tree.cc git.cc snapshot.cc worktrees.cc
-  DEPENDS perch_base perch_proto)
+  SOURCES cache_directory.cc checkout.cc commits.cc fetched_repository.cc file_tree.cc git.cc snapshot.cc
+          tether.cc worktrees.cc
+  DEPENDS perch_base perch_policy perch_proto)

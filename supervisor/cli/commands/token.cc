@@ -146,6 +146,7 @@ absl::StatusOr<ExitCode> ShowCaller(Context& context) {
     table.AddField("policy of", "tenant " + caller.tenant());
     add_list("agents", policy.agents());
     add_list("directories", policy.directories());
+    add_list("repositories", policy.repositories());
     add_list("environment", policy.environment());
     add_list("rights", rights);
   }

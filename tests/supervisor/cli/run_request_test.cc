@@ -33,6 +33,16 @@ TEST(RunRequestTest, ASpendLimitAndABanOnFallbackReachTheSpec) {
   EXPECT_EQ(spec.limits().spend_usd(), 2.5);
 }
 
+TEST(RunRequestTest, ANodeIsNamedOrChosenByItsLabels) {
+  const auto spec = MakeSpec({.node_labels = {"b", "gpu=a=1"}}, {{"hi"}}, -1).value();
+  EXPECT_EQ(spec.node_labels().size(), 2);
+  EXPECT_EQ(spec.node_labels().at("node"), "b");
+  EXPECT_EQ(spec.node_labels().at("gpu"), "a=1");
+  EXPECT_THAT(ErrorOf(MakeSpec({.node_labels = {"a", "node=b"}}, {{"hi"}}, -1)),
+              HasSubstr("--on: \"node\" is given two values"));
+  EXPECT_EQ(ErrorOf(MakeSpec({.node_labels = {""}}, {{"hi"}}, -1)), "--on is empty");
+}
+
 TEST(RunRequestTest, OneWordAfterTheSeparatorIsAPromptOnlyForANamedAgent) {
   EXPECT_EQ(MakeSpec({.agent = "codex"}, {{"-v"}, 0}, -1)->agent().prompt(), "-v");
   EXPECT_THAT(MakeSpec({}, {{"true"}, 0}, -1)->command().argv(), ElementsAre("true"));
