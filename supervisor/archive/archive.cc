@@ -84,8 +84,7 @@ class ObjectArchive final : public Archive {
       PERCH_ASSIGN_OR_RETURN(const auto record, records_.FindArtifact(ref));
       if (!record) loans_->End(ref);
       if (!record || record->artifact().tenant() != tenant) return false;
-      const absl::Status lent =
-          loans_->Lend(record->artifact(), with_bytes ? for_reads_.get() : nullptr);
+      absl::Status lent = loans_->Lend(record->artifact(), with_bytes ? for_reads_.get() : nullptr);
       if (lent.ok()) return true;
       if (!absl::IsNotFound(lent)) return lent;
     }

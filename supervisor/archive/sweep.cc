@@ -18,7 +18,7 @@ absl::Status SweepFolder(ObjectStore& objects, const std::string& folder, absl::
   return objects.List(folder, [&](const ObjectStore::Entry& entry) -> absl::StatusOr<bool> {
     const std::string name = entry.key.substr(folder.size());
     if (entry.written >= time || name.empty() || name.find('/') != std::string::npos) return true;
-    const absl::Status status = sweep(name);
+    absl::Status status = sweep(name);
     if (absl::IsUnavailable(status)) return status;
     if (!status.ok()) LogWarning("not swept", {{"name", name}, {"cause", status.message()}});
     return true;

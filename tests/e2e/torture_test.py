@@ -8,7 +8,16 @@ from pathlib import Path
 import pytest
 from harness import wait_until
 from torture import jobs
-from torture.crash_plan import DAEMON_POINTS, GATEWAY_POINTS, POINTS, STORE_POINTS, CrashPlan
+from torture.crash_plan import (
+    ARCHIVE_POINTS,
+    CLUSTER_POINTS,
+    DAEMON_POINTS,
+    FETCH_POINTS,
+    GATEWAY_POINTS,
+    POINTS,
+    STORE_POINTS,
+    CrashPlan,
+)
 from torture.driver import Driver, Options
 from torture.node import stat_fields
 from torture.rig import Rig
@@ -33,8 +42,11 @@ def test_the_plans_know_every_crash_point_in_the_source():
     source = "".join(path.read_text() for name in folders for path in (root / name).rglob("*.cc"))
     assert set(re.findall(r'CrashPoint\("([^"]+)"', source)) == {
         *POINTS,
+        *CLUSTER_POINTS,
+        *FETCH_POINTS,
         *GATEWAY_POINTS,
         *STORE_POINTS,
+        *ARCHIVE_POINTS,
         # backup_test.py crashes at these.
         "restore.after_unpack",
         "restore.after_move",

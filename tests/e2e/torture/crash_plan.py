@@ -21,10 +21,16 @@ KEEPER_POINTS = [
     "keeper.after_exit_file",
 ]
 POINTS = DAEMON_POINTS + KEEPER_POINTS
+# Only a node of a cluster passes these.
+CLUSTER_POINTS = ["cluster.before_claim", "cluster.after_claim"]
 # Only a session with a gateway passes this. paths/lifecycle_test.py aims at it.
 GATEWAY_POINTS = ["daemon.after_prepare"]
+# Only a session with a git URL passes this. git_url_test.py aims at it.
+FETCH_POINTS = ["daemon.after_fetch"]
 # No session passes these. store_faults_test.py aims at them.
 STORE_POINTS = ["store.before_put", "store.after_put", "store.after_expiry"]
+# Only a node with an archive passes these. cluster/archive_test.py aims at them.
+ARCHIVE_POINTS = ["archive.before_record", "archive.before_session"]
 
 # What std::hash<std::string> calls, and its seed.
 _hash_bytes = ctypes.CDLL("libstdc++.so.6")._ZSt11_Hash_bytesPKvmm
