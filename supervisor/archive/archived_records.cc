@@ -11,6 +11,7 @@
 namespace perch {
 namespace {
 
+constexpr char kOwners[] = "owners/";
 constexpr size_t kMaxRecordBytes = 64 << 20;
 constexpr uint32_t kMaxFrameBytes = 64 << 20;
 // Smaller content was never uploaded in parts.
@@ -23,7 +24,7 @@ bool IsArchivedName(absl::string_view name) {
   });
 }
 
-std::string OwnersFolder(const std::string& tenant) { return absl::StrCat("owners/", tenant, "/"); }
+std::string OwnersFolder(const std::string& tenant) { return absl::StrCat(kOwners, tenant, "/"); }
 
 std::string OwnerDigest(const std::string& owner) { return Sha256Hex(owner).substr(0, 16); }
 
@@ -31,6 +32,8 @@ std::string OwnerKey(const ArchivedRecords::Record& record) {
   return absl::StrCat(OwnersFolder(record.artifact().tenant()), record.node_id(), "/",
                       OwnerDigest(record.artifact().artifact().owner()), "-", RefIn(record));
 }
+
+std::string RefInOwnerKey(const std::string& key) { return key.substr(key.rfind('-') + 1); }
 
 // Whether a reader can trust its sizes.
 bool IsConsistent(const store::v1::ArtifactRecord& record) {
@@ -102,7 +105,7 @@ absl::Status ArchivedRecords::ListRefs(
   using Entry = ObjectStore::Entry;
   const std::string nodes = OwnersFolder(tenant);
   const auto visit_entry = [&](const Entry& entry) -> absl::StatusOr<bool> {
-    PERCH_RETURN_IF_ERROR(visit(entry.key.substr(entry.key.rfind('-') + 1)));
+    PERCH_RETURN_IF_ERROR(visit(RefInOwnerKey(entry.key)));
     return true;
   };
   return objects_.ListFolders(nodes, [&](const Entry& node) -> absl::StatusOr<bool> {
@@ -159,6 +162,16 @@ absl::Status ArchivedRecords::ForgetTombstone(const Record& tombstone) const {
     PERCH_RETURN_IF_ERROR(objects_.Delete(OwnerKey(tombstone)));
   }
   return objects_.Delete(kArchivedTombstones + RefIn(tombstone));
+}
+
+absl::Status ArchivedRecords::ForgetStrayRefs(absl::Time time) const {
+  return objects_.List(kOwners, [&](const ObjectStore::Entry& entry) -> absl::StatusOr<bool> {
+    if (entry.written >= time) return true;
+    const Found record = FindArtifact(RefInOwnerKey(entry.key));
+    if (absl::IsUnavailable(record.status())) return record.status();
+    if (record.ok() && !record->has_value()) PERCH_RETURN_IF_ERROR(objects_.Delete(entry.key));
+    return true;
+  });
 }
 
 }  // namespace perch

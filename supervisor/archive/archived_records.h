@@ -53,6 +53,8 @@ class ArchivedRecords {
   // Puts `tombstone` in the place of its artifact's bytes.
   absl::Status Bury(const Record& tombstone) const;
   absl::Status ForgetTombstone(const Record& tombstone) const;
+  // Forgets the refs that ListRefs has known since before `time`, and that have no record.
+  absl::Status ForgetStrayRefs(absl::Time time) const;
 
  private:
   Found Load(const std::string& key) const;

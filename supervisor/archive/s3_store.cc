@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -22,6 +25,8 @@ namespace {
 // S3 takes up to 10,000 parts, all but the last of 5 MiB or more.
 constexpr uint64_t kPartBytes = 8 << 20;
 constexpr uint64_t kMaxParts = 9'000;
+// So that a store which hangs does not tie up a thread for each caller.
+constexpr absl::Duration kPauseAfterSilence = absl::Seconds(5);
 
 using Query = std::map<std::string, std::string>;
 
@@ -95,8 +100,8 @@ absl::Status FillPart(const ObjectStore::Source& source, uint64_t size, std::str
 
 class S3Store final : public ObjectStore {
  public:
-  S3Store(ArchiveConfig config, std::unique_ptr<SignedHttp> http, absl::Duration patience)
-      : config_(std::move(config)), http_(std::move(http)), patience_(patience) {}
+  S3Store(ArchiveConfig config, std::unique_ptr<SignedHttp> http)
+      : config_(std::move(config)), http_(std::move(http)) {}
 
   absl::Status Put(const std::string& key, absl::string_view bytes) override {
     return Expected(Send({.method = "PUT", .url = UrlOf(key), .body = bytes}).status());
@@ -254,7 +259,7 @@ class S3Store final : public ObjectStore {
     absl::Status error = Fault(absl::StrCat("cannot be reached: ", reply.status().message()));
     if (absl::IsDeadlineExceeded(reply.status())) {
       const std::lock_guard lock(mutex_);
-      silent_until_ = SteadyNow() + patience_;
+      silent_until_ = SteadyNow() + kPauseAfterSilence;
       silence_ = error;
     }
     return error;
@@ -306,7 +311,6 @@ class S3Store final : public ObjectStore {
 
   const ArchiveConfig config_;
   const std::unique_ptr<SignedHttp> http_;
-  const absl::Duration patience_;
   std::mutex mutex_;
   absl::Time silent_until_ = absl::InfinitePast();
   absl::Status silence_;
@@ -315,7 +319,7 @@ class S3Store final : public ObjectStore {
 absl::StatusOr<std::string> ReadCredential(const Environment& environment,
                                            const std::string& name) {
   // A secret that is kept in a file often ends in a line feed.
-  const std::string value(absl::StripAsciiWhitespace(ValueOf(environment, name)));
+  std::string value(absl::StripAsciiWhitespace(ValueOf(environment, name)));
   if (!value.empty() && std::ranges::all_of(value, absl::ascii_isgraph)) return value;
   return absl::FailedPreconditionError(
       absl::StrCat("the archive needs a key in the daemon's variable ", name, ", which ",
@@ -339,7 +343,7 @@ absl::StatusOr<std::unique_ptr<ObjectStore>> OpenS3Store(const ArchiveConfig& co
   }
   PERCH_ASSIGN_OR_RETURN(std::unique_ptr<SignedHttp> http, SignedHttp::Create(std::move(options)));
   xmlInitParser();
-  return std::make_unique<S3Store>(config, std::move(http), patience);
+  return std::make_unique<S3Store>(config, std::move(http));
 }
 
 }  // namespace perch

@@ -53,6 +53,7 @@ absl::Status SweepRecords(const ArchivedRecords& archive, absl::Time cutoff) {
         PERCH_ASSIGN_OR_RETURN(const auto tombstone, archive.FindTombstone(ref));
         return tombstone ? archive.ForgetTombstone(*tombstone) : absl::OkStatus();
       }));
+  PERCH_RETURN_IF_ERROR(archive.ForgetStrayRefs(cutoff));
   return SweepFolder(objects, kArchivedSessions, cutoff,
                      [&](const std::string& id) -> absl::Status {
                        PERCH_ASSIGN_OR_RETURN(const auto record, archive.FindSession(id));

@@ -424,6 +424,7 @@ TEST_F(ArchiveTest, ASweepExpiresWhatAGoneNodeLeft) {
   ASSERT_TRUE(node_.own.store().SetPinned("local", pinned, true).ok());
   ASSERT_TRUE(node_.Copy().ok());
   ASSERT_TRUE(objects_.Put("frames/art_stray", "x").ok());
+  ASSERT_TRUE(objects_.Put("owners/local/a/0-art_stray", "").ok());
   const auto sweep = [this](int days, const StoreConfig& config = {}) {
     return SweepArchive(archive_, config, absl::Now() + days * absl::Hours(24));
   };
