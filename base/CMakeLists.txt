@@ -7,6 +7,6 @@ set_source_files_properties(text.cc PROPERTIES COMPILE_OPTIONS -O2)
 # Apart, so that the keeper links none of them.
 perch_library(perch_hash SOURCES ids.cc sha256.cc verified_program.cc
   DEPENDS perch_base OpenSSL::Crypto)
-perch_library(perch_database SOURCES database.cc DEPENDS perch_base ${ROCKSDB_LIBRARY})
+perch_library(perch_database SOURCES database.cc outbox.cc DEPENDS perch_base ${ROCKSDB_LIBRARY})
 perch_library(perch_event_loop SOURCES event_loop.cc
   DEPENDS perch_base Boost::headers Threads::Threads)

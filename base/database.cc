@@ -167,11 +167,20 @@ absl::Status Database::CheckWritable() {
 
 absl::Status Database::Write(const Batch& batch, Durability durability) {
   PERCH_RETURN_IF_ERROR(CheckWritable());
+  Batch more;
+  std::vector<Follower*> concerned;
+  for (Follower* follower : followers_) {
+    const size_t before = more.changes.size();
+    if (!batch.is_copy) follower->Extend(batch, more);
+    if (more.changes.size() > before) concerned.push_back(follower);
+  }
   rocksdb::WriteBatch changes;
-  for (const auto& [key, value, cancels_put] : batch.changes) {
-    PERCH_RETURN_IF_ERROR(ToStatus(value         ? changes.Put(key, *value)
-                                   : cancels_put ? changes.SingleDelete(key)
-                                                 : changes.Delete(key)));
+  for (const Batch* part : {&batch, &std::as_const(more)}) {
+    for (const auto& [key, value, cancels_put] : part->changes) {
+      PERCH_RETURN_IF_ERROR(ToStatus(value         ? changes.Put(key, *value)
+                                     : cancels_put ? changes.SingleDelete(key)
+                                                   : changes.Delete(key)));
+    }
   }
   rocksdb::WriteOptions options;
   options.sync = durability == Durability::kSynced;
@@ -183,8 +192,9 @@ absl::Status Database::Write(const Batch& batch, Durability durability) {
   }
   if (!status.ok()) {
     const std::unique_lock lock(state_->mutex);
-    state_->failure = status;
+    return state_->failure = status;
   }
+  for (Follower* follower : concerned) follower->Written();
   return status;
 }
 

@@ -31,7 +31,12 @@ struct Batch {
   void CancelPut(std::string key) { changes.push_back({std::move(key), std::nullopt, true}); }
 
   std::vector<Change> changes;
+  // It repeats changes that were made elsewhere, so no follower hears of it.
+  bool is_copy = false;
 };
+
+// Makes a batch durable.
+using BatchWriter = std::function<absl::Status(const Batch&)>;
 
 // For a key: of fixed length, and in the order of time from 1970 on.
 std::string SortableTime(absl::Time time);
@@ -54,6 +59,18 @@ class Database {
   // After an error the batch may or may not have been applied. RESOURCE_EXHAUSTED means that the
   // disk is full.
   absl::Status Write(const Batch& batch, Durability durability);
+
+  // Sees every batch, on its writer's thread.
+  class Follower {
+   public:
+    virtual ~Follower() = default;
+    // What it adds to `more` is written atomically with `batch`.
+    virtual void Extend(const Batch& batch, Batch& more) = 0;
+    // Called once what it added is written.
+    virtual void Written() = 0;
+  };
+  // No other thread may use the database meanwhile.
+  void AddFollower(Follower& follower) { followers_.push_back(&follower); }
 
   // OK if writes are accepted, and otherwise why not.
   absl::Status CheckWritable();
@@ -91,6 +108,7 @@ class Database {
   struct State;
   explicit Database(std::unique_ptr<State> state);
   std::unique_ptr<State> state_;
+  std::vector<Follower*> followers_;
 };
 
 }  // namespace perch

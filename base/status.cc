@@ -13,7 +13,11 @@ absl::Status ErrnoError(absl::string_view what, int error_number) {
 
 absl::Status WithContext(absl::string_view context, const absl::Status& status) {
   if (status.ok()) return status;
-  return {status.code(), absl::StrCat(context, ": ", status.message())};
+  absl::Status result(status.code(), absl::StrCat(context, ": ", status.message()));
+  status.ForEachPayload([&result](absl::string_view name, const absl::Cord& value) {
+    result.SetPayload(name, value);
+  });
+  return result;
 }
 
 void FailCheck(const char* condition, const char* file, int line) {

@@ -13,7 +13,7 @@ RUN --mount=type=bind,from=build,source=/src/build/package,target=/packages \
     useradd --uid 7410 --user-group --home-dir /var/lib/perch --shell /bin/bash perch && \
     apt-get update && \
     DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      /packages/perch_*.deb tini ${AGENTS:+npm} && \
+      /packages/perch_*.deb tini openssh-client ${AGENTS:+npm} && \
     if [ -n "$AGENTS" ]; then npm install --global $AGENTS && npm cache clean --force; fi && \
     rm -rf /var/lib/apt/lists/* && \
     install -d -o perch -g perch /workspace
@@ -22,8 +22,9 @@ RUN --mount=type=bind,from=build,source=/src/build/package,target=/packages \
 USER 7410
 WORKDIR /workspace
 VOLUME /var/lib/perch
-# The API over TLS, and the dashboard with /metrics, once /etc/perch/config.toml turns them outward.
-EXPOSE 7410 7411
+# The API over TLS, the dashboard with /metrics, and a cluster's other nodes, once
+# /etc/perch/config.toml turns them outward.
+EXPOSE 7410 7411 7412
 HEALTHCHECK CMD ["perch", "status"]
 # Keepers are not the daemon's children, so the container needs an init to reap them.
 ENTRYPOINT ["tini", "--", "perch"]

@@ -1,7 +1,7 @@
-perch_library(perch_policy SOURCES agent.cc environment.cc home.cc DEPENDS perch_base)
+perch_library(perch_policy SOURCES agent.cc environment.cc git_url.cc home.cc DEPENDS perch_base)
 
 perch_library(perch_config
-  SOURCES access_config.cc config.cc config_edit.cc config_table.cc default_prices.cc knowledge_choice.cc
+  SOURCES access_config.cc cluster_config.cc config.cc config_edit.cc config_table.cc default_prices.cc knowledge_choice.cc
           knowledge_config.cc path_choice.cc prices.cc roles.cc
   DEPENDS perch_policy perch_proto tomlplusplus::tomlplusplus)
 # The gateway needs only these, and in a batch they would make it load toml++.

@@ -38,6 +38,7 @@ struct TenantConfig {
   // What a remote caller may start, as in v1::StartPolicy.
   std::vector<std::string> agents;
   std::vector<std::string> directories;
+  std::vector<std::string> repositories;
   std::vector<std::string> environment;
   // Values of v1::Right.
   std::vector<int> rights;

@@ -71,6 +71,7 @@ void ReadLimits(ConfigTable& table, LimitsConfig& limits) {
   table.Duration("agent_timeout", limits.agent_timeout);
   table.Duration("command_timeout", limits.command_timeout);
   table.Duration("stall_timeout", limits.stall_timeout);
+  table.Duration("fetch_timeout", limits.fetch_timeout);
   table.Duration("linger", limits.linger);
   table.Duration("stop_grace", limits.stop_grace);
   table.Size("memory", limits.memory);
@@ -245,6 +246,11 @@ void ReadRoot(ConfigTable& root, const std::string& path, Config& config) {
       *file = ResolveProgram(absl::StrContains(*file, '/') ? *file : "./" + *file, path);
     }
   });
+  root.Table("cluster", [&](ConfigTable& table) {
+    ReadCluster(table, path, config.cluster, config.placement);
+  });
+  root.Table("archive",
+             [&](ConfigTable& table) { ReadArchive(table, path, config.cluster, config.archive); });
   root.Table("log", [&](ConfigTable& table) {
     config.logs_json = table.Choice("format", {"text", "json"}) == 1;
   });
@@ -286,6 +292,8 @@ std::vector<std::string> KeepStartSettings(const Config& running, Config& next) 
     new_value = old_value;
   };
   keep("api.listen", running.tcp.listen, next.tcp.listen);
+  keep("archive", running.archive, next.archive);
+  keep("cluster", running.cluster, next.cluster);
   keep("http", running.http, next.http);
   keep("limits.cgroup", running.limits.cgroup, next.limits.cgroup);
   keep("projection", running.projection, next.projection);

@@ -12,6 +12,7 @@
 #include "perch/v1/spec.pb.h"
 #include "policy/access_config.h"
 #include "policy/agent.h"
+#include "policy/cluster_config.h"
 #include "policy/knowledge_config.h"
 #include "policy/prices.h"
 #include "policy/style/style_config.h"
@@ -39,6 +40,7 @@ struct LimitsConfig {
   absl::Duration agent_timeout = absl::Hours(2);
   absl::Duration command_timeout;
   absl::Duration stall_timeout = absl::Minutes(15);
+  absl::Duration fetch_timeout = absl::Minutes(10);
   absl::Duration linger = absl::Seconds(10);
   absl::Duration stop_grace = absl::Seconds(2);
   uint64_t memory = 0;
@@ -140,6 +142,9 @@ struct Config {
   HttpConfig http;
   TcpConfig tcp;
   CallLimits call_limits;
+  ClusterConfig cluster;
+  PlacementConfig placement;
+  ArchiveConfig archive;
   std::map<std::string, TenantConfig> tenants;
   bool logs_json = false;
   PriceTable prices = DefaultPrices();

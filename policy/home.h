@@ -39,6 +39,10 @@ struct Home {
   }
   // The authority that issues the daemon's own certificate.
   std::string tls() const { return JoinPath(directory, "tls"); }
+  // Holds the id of the node that this home is, once it has been in a cluster.
+  std::string node_file() const { return JoinPath(directory, "node-id"); }
+  // Copies of the repositories that sessions name by URL.
+  std::string repositories() const { return JoinPath(directory, "repositories"); }
   std::string worktrees() const { return JoinPath(directory, "worktrees"); }
 
   std::string directory;

@@ -54,6 +54,10 @@ constexpr CallRule kRules[] = {
     {"perch.v1.DaemonService/ReloadConfig", kOperator},
     {"perch.v1.DaemonService/Shutdown", kOperator},
 
+    {"perch.v1.ClusterService/ListNodes", kViewer, kOnPage},
+    {"perch.v1.ClusterService/DrainNode", kOperator, kOnPage},
+    {"perch.v1.ClusterService/RemoveNode", kOperator},
+
     {"perch.v1.BackupService/CreateBackup", kOperator},
 
     {"perch.v1.AccessService/CreateToken", kOperator},

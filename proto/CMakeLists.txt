@@ -28,7 +28,7 @@ generate(messages cpp ${services} perch/v1/artifact perch/v1/canary perch/v1/can
          perch/store/v1/access_records perch/store/v1/archive_records
          perch/store/v1/canary_records perch/store/v1/records perch/store/v1/style_records
          perch/store/v1/backup_records perch/cluster/v1/cluster etcd/etcd)
-generate(stubs grpc ${services})
+generate(stubs grpc ${services} perch/cluster/v1/cluster)
 
 perch_library(perch_proto SOURCES ${messages} DEPENDS protobuf::libprotobuf)
 target_include_directories(perch_proto SYSTEM PUBLIC ${generated})

@@ -7,6 +7,7 @@ lint:
     - COMMENT_RPC
     - COMMENT_SERVICE
   ignore:
+    - etcd
     - grpc
 breaking:
   use:

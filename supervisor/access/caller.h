@@ -9,7 +9,7 @@
 
 namespace perch {
 
-// With this metadata, a caller on the Unix socket takes on the token of that id.
+// With this metadata, a caller on the Unix socket, or a node, takes on the token of that id.
 inline constexpr char kActAsKey[] = "perch-as";
 
 // Who makes one call, and for which tenant.

@@ -110,8 +110,15 @@ class Doorkeeper final : public grpc::AuthMetadataProcessor {
 absl::StatusOr<Caller> Gate::Identify(const grpc::ServerContextBase& context,
                                       absl::string_view request_type) const {
   const Metadata& metadata = context.client_metadata();
-  const bool is_local = absl::StartsWith(context.peer(), "unix:");
   Caller caller;
+  if (!limits_) {
+    if (!metadata.contains(kActAsKey)) return caller;
+    PERCH_ASSIGN_OR_RETURN(caller.token,
+                           tokens_.FindById(std::string(ValueIn(metadata, kActAsKey))));
+    PERCH_RETURN_IF_ERROR(CheckRole(caller.token->token(), FindCallRuleOfRequest(request_type)));
+    return caller;
+  }
+  const bool is_local = absl::StartsWith(context.peer(), "unix:");
   if (is_local && metadata.contains(kActAsKey)) {
     PERCH_ASSIGN_OR_RETURN(caller.token,
                            tokens_.FindById(std::string(ValueIn(metadata, kActAsKey))));

@@ -22,6 +22,9 @@ class Gate {
   // `tokens` must outlive this.
   Gate(const TokenRegistry& tokens, std::function<CallLimits()> limits)
       : tokens_(tokens), limits_(std::move(limits)) {}
+  // For calls that only nodes can make, each of which names a caller that it has authenticated and
+  // counted.
+  explicit Gate(const TokenRegistry& tokens) : tokens_(tokens) {}
 
   // Checks the caller's token, role and limits for the method that takes `request`, and settles the
   // tenant. The call counts as open for as long as a copy of the result lives.
@@ -35,15 +38,16 @@ class Gate {
     return caller;
   }
 
+  // Admit without the tenant. `request_type` is the name of the request's message.
+  absl::StatusOr<Caller> Identify(const grpc::ServerContextBase& context,
+                                  absl::string_view request_type) const;
+
   // For the credentials of a TCP port. It refuses a call by its headers alone, and guards gRPC's
   // own services too. `refused` gets the method's path and the error. This must outlive the result.
   using Refused = std::function<void(absl::string_view path, const absl::Status& error)>;
   std::shared_ptr<grpc::AuthMetadataProcessor> MakeDoorkeeper(Refused refused) const;
 
  private:
-  absl::StatusOr<Caller> Identify(const grpc::ServerContextBase& context,
-                                  absl::string_view request_type) const;
-
   const TokenRegistry& tokens_;
   const std::function<CallLimits()> limits_;
 };

@@ -17,7 +17,6 @@ namespace {
 
 using store::v1::TokenRecord;
 
-constexpr char kPrefix[] = "token/";
 // So that a list of them fits one response.
 constexpr size_t kMaxTokens = 10'000;
 constexpr absl::Duration kMaxLifetime = absl::Hours(24 * 365 * 100);
@@ -109,20 +108,53 @@ absl::StatusOr<std::shared_ptr<void>> LiveToken::OpenCall(uint32_t limit) {
 }
 
 absl::Status TokenRegistry::Load() {
-  return ScanMessages<TokenRecord>(database_, kPrefix, "", [this](TokenRecord record) {
+  const std::lock_guard lock(mutex_);
+  return ScanMessages<TokenRecord>(database_, kTokenPrefix, "", [this](TokenRecord record) {
     Add(std::move(record));
     return true;
   });
 }
 
 void TokenRegistry::Add(TokenRecord record) {
+  // An empty id stands for the socket's owner.
+  if (record.token().id().empty()) record.mutable_token()->set_id(DerivedId(record.sha256()));
   const auto live = std::make_shared<LiveToken>(std::move(record));
-  const std::lock_guard lock(mutex_);
   by_name_[live->token().name()] = by_sha256_[live->sha256()] = by_id_[live->id()] = live;
 }
 
-absl::StatusOr<v1::CreateTokenResponse> TokenRegistry::Create(
-    const v1::CreateTokenRequest& request) {
+absl::Status TokenRegistry::Refresh(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  PERCH_ASSIGN_OR_RETURN(auto stored, LoadMessage<TokenRecord>(database_, kTokenPrefix + name));
+  if (const auto known = by_name_.find(name); known != by_name_.end()) {
+    const std::shared_ptr<LiveToken> live = known->second;
+    if (stored && stored->token().id() == live->id()) return absl::OkStatus();
+    live->Revoke();
+    // Its certificate may be another name's by now.
+    std::erase_if(by_sha256_, [&live](const auto& entry) { return entry.second == live; });
+    by_id_.erase(live->id());
+    by_name_.erase(known);
+  }
+  if (stored) Add(*std::move(stored));
+  return absl::OkStatus();
+}
+
+absl::Status TokenRegistry::CheckRoomFor(const TokenRecord& record) const {
+  const std::lock_guard lock(mutex_);
+  const std::string& name = record.token().name();
+  if (by_name_.contains(name)) {
+    return absl::AlreadyExistsError(
+        absl::StrCat("there is a token ", name, "; revoke it, or choose another name"));
+  }
+  if (const auto same = by_sha256_.find(record.sha256()); same != by_sha256_.end()) {
+    return absl::AlreadyExistsError(
+        absl::StrCat("the token ", same->second->token().name(), " has this certificate"));
+  }
+  if (by_name_.size() < kMaxTokens) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("there are ", kMaxTokens, " tokens already"));
+}
+
+absl::StatusOr<v1::CreateTokenResponse> TokenRegistry::Create(const v1::CreateTokenRequest& request,
+                                                              const BatchWriter& write) {
   v1::CreateTokenResponse response;
   PERCH_ASSIGN_OR_RETURN(*response.mutable_token(), DescribeToken(request));
   TokenRecord record;
@@ -133,43 +165,29 @@ absl::StatusOr<v1::CreateTokenResponse> TokenRegistry::Create(
     response.set_secret(absl::StrCat("perchkey_", RandomId(), RandomId()));
     record.set_sha256(Sha256Hex(response.secret()));
   }
-
-  const std::lock_guard change(change_mutex_);
-  if (by_name_.contains(request.name())) {
-    return absl::AlreadyExistsError(
-        absl::StrCat("there is a token ", request.name(), "; revoke it, or choose another name"));
-  }
-  if (const auto same = by_sha256_.find(record.sha256()); same != by_sha256_.end()) {
-    return absl::AlreadyExistsError(
-        absl::StrCat("the token ", same->second->token().name(), " has this certificate"));
-  }
-  if (by_name_.size() >= kMaxTokens) {
-    return absl::ResourceExhaustedError(absl::StrCat("there are ", kMaxTokens, " tokens already"));
-  }
+  PERCH_RETURN_IF_ERROR(CheckRoomFor(record));
   Batch batch;
-  batch.Put(kPrefix + request.name(), record.SerializeAsString());
-  PERCH_RETURN_IF_ERROR(database_.Write(batch, Durability::kSynced));
-  Add(std::move(record));
+  batch.Put(kTokenPrefix + request.name(), record.SerializeAsString());
+  PERCH_RETURN_IF_ERROR(write(batch));
+  PERCH_RETURN_IF_ERROR(Refresh(request.name()));
   return response;
 }
 
-absl::StatusOr<v1::Token> TokenRegistry::Revoke(const std::string& name) {
-  const std::lock_guard change(change_mutex_);
+absl::StatusOr<v1::Token> TokenRegistry::Revoke(const std::string& name, const BatchWriter& write) {
+  std::unique_lock lock(mutex_);
   const auto found = by_name_.find(name);
   if (found == by_name_.end()) {
     return absl::NotFoundError(absl::StrCat("no token has the name \"", OneLine(name, 80), "\""));
   }
   const std::shared_ptr<LiveToken> live = found->second;
+  lock.unlock();
   // First, so that a full disk keeps no token alive.
   live->Revoke();
   Batch batch;
-  batch.Delete(kPrefix + name);
-  PERCH_RETURN_IF_ERROR(WithContext("the token is refused only until the daemon restarts",
-                                    database_.Write(batch, Durability::kSynced)));
-  const std::lock_guard lock(mutex_);
-  by_sha256_.erase(live->sha256());
-  by_id_.erase(live->id());
-  by_name_.erase(found);
+  batch.Delete(kTokenPrefix + name);
+  PERCH_RETURN_IF_ERROR(
+      WithContext("the token is refused only until the daemon restarts", write(batch)));
+  PERCH_RETURN_IF_ERROR(Refresh(name));
   return live->token();
 }
 

@@ -11,6 +11,9 @@
 
 namespace perch {
 
+// Of the journal's keys. A token's name follows.
+inline constexpr char kTokenPrefix[] = "token/";
+
 // One token, as the calls that use it share it. Safe to call from any thread.
 class LiveToken {
  public:
@@ -48,9 +51,13 @@ class TokenRegistry {
   // Call it first.
   absl::Status Load();
 
-  // On OK these two survive power loss.
-  absl::StatusOr<v1::CreateTokenResponse> Create(const v1::CreateTokenRequest& request);
-  absl::StatusOr<v1::Token> Revoke(const std::string& name);
+  // Makes the token of `name` what the database now says.
+  absl::Status Refresh(const std::string& name);
+
+  // For one thread at a time. What `write` takes must be in the database when it returns OK.
+  absl::StatusOr<v1::CreateTokenResponse> Create(const v1::CreateTokenRequest& request,
+                                                 const BatchWriter& write);
+  absl::StatusOr<v1::Token> Revoke(const std::string& name, const BatchWriter& write);
 
   v1::ListTokensResponse List() const;
 
@@ -61,13 +68,13 @@ class TokenRegistry {
  private:
   using Index = std::map<std::string, std::shared_ptr<LiveToken>>;
 
+  // With `mutex_` held.
   void Add(store::v1::TokenRecord record);
+  absl::Status CheckRoomFor(const store::v1::TokenRecord& record) const;
   absl::StatusOr<std::shared_ptr<LiveToken>> FindIn(const Index& index,
                                                     const std::string& key) const;
 
   Database& database_;
-  // Held through a write to the disk, for which no lookup should wait.
-  std::mutex change_mutex_;
   mutable std::mutex mutex_;
   Index by_name_;
   Index by_sha256_;

@@ -15,9 +15,12 @@ void AddWarnings(const Config& config, v1::CreateTokenResponse& created) {
     created.add_warnings("the daemon does not listen on TCP: set api.listen, and restart it");
   }
   const v1::Token& token = created.token();
-  if (token.role() == v1::ROLE_ORCHESTRATOR && config.Tenant(token.tenant()).directories.empty()) {
-    created.add_warnings(absl::StrCat("it can start nothing until [tenants.", token.tenant(),
-                                      "] in the config lists agents and directories"));
+  const TenantConfig& tenant = config.Tenant(token.tenant());
+  if (token.role() == v1::ROLE_ORCHESTRATOR && tenant.directories.empty() &&
+      tenant.repositories.empty()) {
+    created.add_warnings(
+        absl::StrCat("it can start nothing until [tenants.", token.tenant(),
+                     "] in the config lists agents and directories or repositories"));
   }
 }
 
@@ -33,15 +36,17 @@ class AccessService final : public v1::AccessService::CallbackService {
 
   grpc::ServerUnaryReactor* CreateToken(Context* context, const v1::CreateTokenRequest* request,
                                         v1::CreateTokenResponse* response) override {
-    return Answer(services_.gate, context, request, services_.reads,
-                  [=, this](const Caller& caller) -> absl::Status {
-                    // A restriction that was ignored would grant more than the caller meant.
-                    PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
-                    PERCH_ASSIGN_OR_RETURN(*response, services_.tokens.Create(*request));
-                    LogChange("token created", response->token(), caller);
-                    AddWarnings(services_.config(), *response);
-                    return absl::OkStatus();
-                  });
+    return AnswerWithChange(
+        services_, context, request, response,
+        [=, this](const Caller& caller,
+                  const BatchWriter& write) -> absl::StatusOr<v1::CreateTokenResponse> {
+          // A restriction that was ignored would grant more than the caller meant.
+          PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
+          PERCH_ASSIGN_OR_RETURN(auto created, services_.tokens.Create(*request, write));
+          LogChange("token created", created.token(), caller);
+          AddWarnings(services_.config(), created);
+          return created;
+        });
   }
 
   grpc::ServerUnaryReactor* ListTokens(Context* context, const v1::ListTokensRequest* request,
@@ -54,13 +59,12 @@ class AccessService final : public v1::AccessService::CallbackService {
 
   grpc::ServerUnaryReactor* RevokeToken(Context* context, const v1::RevokeTokenRequest* request,
                                         v1::RevokeTokenResponse* response) override {
-    return Answer(services_.gate, context, request, services_.reads,
-                  [=, this](const Caller& caller) -> absl::Status {
-                    PERCH_ASSIGN_OR_RETURN(*response->mutable_token(),
-                                           services_.tokens.Revoke(request->name()));
-                    LogChange("token revoked", response->token(), caller);
-                    return absl::OkStatus();
-                  });
+    return AnswerWithChange(services_, context, request, response->mutable_token(),
+                            [=, this](const Caller& caller, const BatchWriter& write) {
+                              auto token = services_.tokens.Revoke(request->name(), write);
+                              if (token.ok()) LogChange("token revoked", *token, caller);
+                              return token;
+                            });
   }
 
   grpc::ServerUnaryReactor* GetCaller(Context* context, const v1::GetCallerRequest* request,

@@ -39,7 +39,7 @@ std::shared_ptr<grpc::ServerCredentials> TlsCredentials(const Services& services
   options.set_cert_request_type(GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_BUT_DONT_VERIFY);
   std::shared_ptr<grpc::ServerCredentials> credentials =
       grpc::experimental::TlsServerCredentials(options);
-  credentials->SetAuthMetadataProcessor(services.gate.MakeDoorkeeper(CountRefusal));
+  credentials->SetAuthMetadataProcessor(services.front_gate.MakeDoorkeeper(CountRefusal));
   return credentials;
 }
 
@@ -91,7 +91,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> StartApiServer(
   }
   if (!tcp.host.empty()) tcp_address = AddressOf(tcp.host, port);
   for (const char* name :
-       {"Access", "Artifact", "Backup", "Canary", "Daemon", "Session", "Style"}) {
+       {"Access", "Artifact", "Backup", "Canary", "Cluster", "Daemon", "Session", "Style"}) {
     server->GetHealthCheckService()->SetServingStatus(absl::StrCat("perch.v1.", name, "Service"),
                                                       true);
   }

@@ -15,7 +15,8 @@ namespace perch {
 
 std::shared_ptr<grpc::Service> MakeSessionService(Services& services, SessionManager& manager);
 std::shared_ptr<grpc::Service> MakeArtifactService(Services& services);
-std::shared_ptr<grpc::Service> MakeCanaryService(Services& services, SessionManager& manager);
+std::shared_ptr<grpc::Service> MakeCanaryService(Services& services);
+std::shared_ptr<grpc::Service> MakeClusterService(Services& services);
 std::shared_ptr<grpc::Service> MakeStyleService(Services& services);
 std::shared_ptr<grpc::Service> MakeAccessService(Services& services);
 std::shared_ptr<grpc::Service> MakeBackupService(Services& services);

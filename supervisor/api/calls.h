@@ -17,18 +17,10 @@
 #include "base/event_loop.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "supervisor/access/gate.h"
+#include "supervisor/access/call_status.h"
+#include "supervisor/sessions/services.h"
 
 namespace perch {
-
-// An error gets the trailer "perch-error" with its reason, by which a client also tells it from a
-// lost connection.
-inline grpc::Status ToGrpc(grpc::CallbackServerContext& context, const absl::Status& status) {
-  if (status.ok()) return grpc::Status::OK;
-  context.AddTrailingMetadata("perch-error", ReasonOf(status));
-  return {static_cast<grpc::StatusCode>(status.code()),
-          ToValidUtf8(Utf8Head(status.message(), 2000))};
-}
 
 // Ends a unary call before it has done anything.
 inline grpc::ServerUnaryReactor* Refuse(grpc::CallbackServerContext& context,
@@ -64,6 +56,26 @@ grpc::ServerUnaryReactor* AnswerForTenant(const Gate& gate, grpc::CallbackServer
     PERCH_ASSIGN_OR_RETURN(*result, work(caller.tenant));
     return absl::OkStatus();
   });
+}
+
+// The same, where `work` changes tokens or canaries through the writer that it also gets.
+template <typename Request, typename Result, typename Work>
+grpc::ServerUnaryReactor* AnswerWithChange(Services& services, grpc::CallbackServerContext* context,
+                                           const Request* request, Result* result, Work work) {
+  absl::StatusOr<Caller> caller = services.gate.Admit(*context, *request);
+  if (!caller.ok()) return Refuse(*context, caller.status());
+  grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
+  const auto shared = std::make_shared<Caller>(*std::move(caller));
+  services.ChangeShared(
+      [=](const BatchWriter& write) -> absl::Status {
+        PERCH_ASSIGN_OR_RETURN(*result, work(std::as_const(*shared), write));
+        return absl::OkStatus();
+      },
+      [=](const absl::Status& status) {
+        shared->open_call.reset();
+        reactor->Finish(ToGrpc(*context, status));
+      });
+  return reactor;
 }
 
 // A server stream that asks for more only when the client has taken the last, so a slow reader

@@ -11,14 +11,14 @@ using Context = grpc::CallbackServerContext;
 
 class CanaryService final : public v1::CanaryService::CallbackService {
  public:
-  CanaryService(Services& services, Canaries& canaries)
-      : services_(services), canaries_(canaries) {}
+  explicit CanaryService(Services& services) : services_(services) {}
 
   grpc::ServerUnaryReactor* StartCanary(Context* context, const v1::StartCanaryRequest* request,
                                         v1::StartCanaryResponse* response) override {
-    return AnswerForTenant(
-        services_.gate, context, request, services_.loop, response,
-        [=, this](const std::string& tenant) -> absl::StatusOr<v1::StartCanaryResponse> {
+    return AnswerWithChange(
+        services_, context, request, response,
+        [=, this](const Caller& caller,
+                  const BatchWriter& write) -> absl::StatusOr<v1::StartCanaryResponse> {
           PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
           for (const v1::Arm& arm : request->spec().arms())
             PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(arm));
@@ -30,7 +30,7 @@ class CanaryService final : public v1::CanaryService::CallbackService {
           }
           Config config = services_.config();
           config.paths = services_.CurrentPaths();
-          return canaries_.Start(tenant, *request, config);
+          return Through(write).Start(caller.tenant, *request, config);
         });
   }
 
@@ -52,45 +52,47 @@ class CanaryService final : public v1::CanaryService::CallbackService {
   grpc::ServerUnaryReactor* SetCanaryWeights(Context* context,
                                              const v1::SetCanaryWeightsRequest* request,
                                              v1::SetCanaryWeightsResponse* response) override {
-    return AnswerForTenant(
-        services_.gate, context, request, services_.loop, response->mutable_canary(),
-        [=, this](const std::string& tenant) { return canaries_.SetWeights(tenant, *request); });
+    return AnswerWithChange(services_, context, request, response->mutable_canary(),
+                            [=, this](const Caller& caller, const BatchWriter& write) {
+                              return Through(write).SetWeights(caller.tenant, *request);
+                            });
   }
 
   grpc::ServerUnaryReactor* HaltArm(Context* context, const v1::HaltArmRequest* request,
                                     v1::HaltArmResponse* response) override {
-    return AnswerForTenant(
-        services_.gate, context, request, services_.loop, response->mutable_canary(),
-        [=, this](const std::string& tenant) { return canaries_.HaltArm(tenant, *request); });
+    return AnswerWithChange(services_, context, request, response->mutable_canary(),
+                            [=, this](const Caller& caller, const BatchWriter& write) {
+                              return Through(write).HaltArm(caller.tenant, *request);
+                            });
   }
 
   grpc::ServerUnaryReactor* StopCanary(Context* context, const v1::StopCanaryRequest* request,
                                        v1::StopCanaryResponse* response) override {
-    return AnswerForTenant(
-        services_.gate, context, request, services_.loop, response->mutable_canary(),
-        [=, this](const std::string& tenant) { return canaries_.Stop(tenant, request->id()); });
+    return AnswerWithChange(services_, context, request, response->mutable_canary(),
+                            [=, this](const Caller& caller, const BatchWriter& write) {
+                              return Through(write).Stop(caller.tenant, request->id());
+                            });
   }
 
   grpc::ServerUnaryReactor* RecordProxyCheck(Context* context,
                                              const v1::RecordProxyCheckRequest* request,
                                              v1::RecordProxyCheckResponse* response) override {
-    return Answer(services_.gate, context, request, services_.loop,
-                  [=, this](const Caller&) -> absl::Status {
-                    PERCH_ASSIGN_OR_RETURN(*response->mutable_check(),
-                                           canaries_.RecordCheck(request->check()));
-                    return absl::OkStatus();
-                  });
+    return AnswerWithChange(services_, context, request, response->mutable_check(),
+                            [=, this](const Caller&, const BatchWriter& write) {
+                              return Through(write).RecordCheck(request->check());
+                            });
   }
 
  private:
+  Canaries Through(const BatchWriter& write) const { return Canaries(*services_.database, write); }
+
   Services& services_;
-  Canaries& canaries_;
 };
 
 }  // namespace
 
-std::shared_ptr<grpc::Service> MakeCanaryService(Services& services, SessionManager& manager) {
-  return std::make_shared<CanaryService>(services, manager.canaries());
+std::shared_ptr<grpc::Service> MakeCanaryService(Services& services) {
+  return std::make_shared<CanaryService>(services);
 }
 
 }  // namespace perch

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "policy/limits.h"
 #include "supervisor/api/artifact_calls.h"
+#include "supervisor/sessions/put_seed.h"
 #include "supervisor/sessions/retention.h"
 
 namespace perch {
@@ -79,9 +80,8 @@ class PutCall final : public grpc::ServerReadReactor<v1::PutArtifactRequest> {
     description.set_kind(piece_.kind());
     description.set_owner(piece_.owner());
     description.set_pinned(piece_.pinned());
-    const std::string seed = piece_.request_id().empty()
-                                 ? RandomId()
-                                 : absl::StrCat("put/", caller_->tenant, "/", piece_.request_id());
+    const std::string seed =
+        piece_.request_id().empty() ? RandomId() : SeedOfPut(caller_->tenant, piece_.request_id());
     PERCH_ASSIGN_OR_RETURN(
         ArtifactWriter writer,
         services_.artifacts.Create(caller_->tenant, std::move(description), seed));

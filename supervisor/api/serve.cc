@@ -20,6 +20,7 @@
 #include "supervisor/api/api_server.h"
 #include "supervisor/api/api_services.h"
 #include "supervisor/api/scrape.h"
+#include "supervisor/cluster/cluster_node.h"
 #include "supervisor/telemetry/log.h"
 
 namespace perch {
@@ -86,6 +87,12 @@ sigset_t BlockControlSignals() {
   return signals;
 }
 
+bool IsStopPending() {
+  sigset_t pending;
+  sigpending(&pending);
+  return sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1;
+}
+
 // Also returns once the socket is deleted: no client could reach this daemon, and its lock would
 // keep out the next. So a throw-away home leaves no daemon behind either.
 void AwaitStop(const sigset_t& signals, int home_fd, const std::function<void()>& reload) {
@@ -139,7 +146,9 @@ absl::Status Serve(const Home& home) {
                          Services::Open(home, std::move(config)));
   SessionManager manager(*services);
   Scraper scraper(*services, manager, DaemonMetrics());
+  std::unique_ptr<ClusterNode> cluster;
   const absl::Cleanup stop_threads = [&services] { services->Stop(); };
+  PERCH_ASSIGN_OR_RETURN(cluster, ClusterNode::Open(*services, manager, IsStopPending));
 
   // Recovery is the loop's first task, so every call comes after it. It waits for the socket, since
   // the umask is the whole process's.
@@ -153,20 +162,26 @@ absl::Status Serve(const Home& home) {
                        .metrics = [&] { return scraper.Scrape(); },
                        .health = [&] { return services->CheckStore(); }});
   std::string tcp_address;
-  const std::vector api = {MakeAccessService(*services),
-                           MakeSessionService(*services, manager),
-                           MakeArtifactService(*services),
-                           MakeCanaryService(*services, manager),
-                           MakeStyleService(*services),
-                           MakeBackupService(*services),
-                           MakeDaemonService(*services, manager, dashboard, tcp_address)};
+  const std::vector handlers = {MakeAccessService(*services),
+                                MakeSessionService(*services, manager),
+                                MakeArtifactService(*services),
+                                MakeCanaryService(*services),
+                                MakeClusterService(*services),
+                                MakeStyleService(*services),
+                                MakeBackupService(*services),
+                                MakeDaemonService(*services, manager, dashboard, tcp_address)};
+  const auto api = cluster != nullptr ? cluster->Serve(handlers) : handlers;
+  const absl::Cleanup leave_cluster = [&cluster] {
+    if (cluster != nullptr) cluster->Stop();
+  };
   const absl::StatusOr<std::unique_ptr<grpc::Server>> server =
-      StartApiServer(*services, home_fd.get(), api, tcp_address);
+      api.ok() ? StartApiServer(*services, home_fd.get(), *api, tcp_address) : api.status();
   listening.set_value(server.ok());
   absl::Status status = recovered.get_future().get();
   PERCH_RETURN_IF_ERROR(server.status());
 
   if (status.ok()) {
+    if (cluster != nullptr) cluster->Start();
     const v1::HttpStatus http = dashboard.Listen();
     if (http.url().empty() && !services->config().http.listen.host.empty()) {
       LogWarning("no dashboard or metrics", {{"cause", http.error()}});
@@ -181,6 +196,7 @@ absl::Status Serve(const Home& home) {
     LogInfo("stopping");
     ExitSoonAnyway();
   }
+  if (cluster != nullptr) cluster->BeginStop();
   (*server)->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
   return status;
 }

@@ -2,6 +2,7 @@
 #include "supervisor/api/api_services.h"
 #include "supervisor/api/calls.h"
 #include "supervisor/api/session_calls.h"
+#include "supervisor/sessions/cluster_link.h"
 #include "supervisor/sessions/draft.h"
 #include "supervisor/sessions/request.h"
 
@@ -17,6 +18,7 @@ class SessionService final : public v1::SessionService::CallbackService {
 
   grpc::ServerUnaryReactor* StartSession(Context* context, const v1::StartSessionRequest* request,
                                          v1::StartSessionResponse* response) override {
+    if (services_.cluster != nullptr) return StartInCluster(context, request, response);
     // git can be slow, and must not hold up the reads.
     const bool runs_git = request->spec().workspace().has_worktree_of();
     return ReadThenAnswer(
@@ -96,6 +98,23 @@ class SessionService final : public v1::SessionService::CallbackService {
   }
 
  private:
+  grpc::ServerUnaryReactor* StartInCluster(Context* context, const v1::StartSessionRequest* request,
+                                           v1::StartSessionResponse* response) {
+    ClusterLink& cluster = *services_.cluster;
+    const auto& metadata = context->client_metadata();
+    Wishes wishes{.only_if_free = metadata.contains(kOnlyIfFreeKey)};
+    if (const auto id = metadata.find(kSessionIdKey); id != metadata.end())
+      wishes.session_id.assign(id->second.data(), id->second.size());
+    return Answer(services_.gate, context, request, cluster.waits(),
+                  [=, this, &cluster](const Caller& caller) -> absl::Status {
+                    PERCH_ASSIGN_OR_RETURN(Submission submission,
+                                           DraftSubmission(services_, caller, *request));
+                    PERCH_ASSIGN_OR_RETURN(*response,
+                                           cluster.Start(*request, std::move(submission), wishes));
+                    return absl::OkStatus();
+                  });
+  }
+
   // If the gate admits the call, runs `read`, which may block, on a worker, and then hands its
   // value to `finish` on the loop.
   template <typename Request, typename Read, typename Finish>

@@ -3,6 +3,7 @@
 #include "supervisor/api/api_services.h"
 #include "supervisor/api/calls.h"
 #include "supervisor/sessions/chat_styles.h"
+#include "supervisor/sessions/cluster_link.h"
 
 namespace perch {
 namespace {
@@ -60,9 +61,21 @@ class StyleService final : public v1::StyleService::CallbackService {
   grpc::ServerUnaryReactor* ChangeChatStyle(Context* context,
                                             const v1::ChangeChatStyleRequest* request,
                                             v1::ChangeChatStyleResponse* response) override {
+    if (services_.cluster == nullptr) {
+      return AnswerForTenant(
+          services_.gate, context, request, services_.loop, response->mutable_style(),
+          [=, this](const std::string& tenant) { return styles_.Change(tenant, *request); });
+    }
     return AnswerForTenant(
-        services_.gate, context, request, services_.loop, response->mutable_style(),
-        [=, this](const std::string& tenant) { return styles_.Change(tenant, *request); });
+        services_.gate, context, request, services_.cluster->waits(), response->mutable_style(),
+        [=, this](const std::string& tenant) -> absl::StatusOr<v1::ChatStyle> {
+          // First, since it checks the name.
+          absl::StatusOr<v1::ChatStyle> style = styles_.Get(tenant, request->chat());
+          PERCH_RETURN_IF_ERROR(style.status());
+          PERCH_RETURN_IF_ERROR(services_.cluster->WithChatHere(
+              tenant, request->chat(), [&] { style = styles_.Change(tenant, *request); }));
+          return style;
+        });
   }
 
   grpc::ServerUnaryReactor* ListChatStyles(Context* context,

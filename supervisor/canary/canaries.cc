@@ -76,7 +76,7 @@ void LogHalt(const v1::Canary& canary, const std::string& arm) {
 
 absl::StatusOr<v1::Canary> Canaries::Write(const Record& record, Batch batch) {
   CanaryStore::Save(record, batch);
-  PERCH_RETURN_IF_ERROR(database_.Write(batch, Durability::kSynced));
+  PERCH_RETURN_IF_ERROR(write_(batch));
   return record.canary();
 }
 
@@ -192,16 +192,17 @@ absl::StatusOr<v1::ProxyCheck> Canaries::RecordCheck(v1::ProxyCheck check) {
   *check.mutable_time() = ToProto(absl::Now());
   Batch batch;
   CanaryStore::SaveCheck(check, batch);
-  PERCH_RETURN_IF_ERROR(database_.Write(batch, Durability::kSynced));
+  PERCH_RETURN_IF_ERROR(write_(batch));
   return check;
 }
 
-absl::Status Canaries::Enter(const v1::Assignment* earlier, ChatSoFar chat, v1::Session& session,
+absl::Status Canaries::Enter(const v1::Assignment* earlier, ChatSoFar chat,
+                             std::optional<uint64_t> unit, v1::Session& session,
                              Batch& batch) const {
   if (session.spec().has_trial()) {
     PERCH_RETURN_IF_ERROR(EnterTrial(session));
   } else {
-    PERCH_RETURN_IF_ERROR(EnterLive(earlier, chat, session, batch));
+    PERCH_RETURN_IF_ERROR(EnterLive(earlier, chat, unit, session, batch));
   }
   if (session.has_assignment()) CanaryStore::SaveRun(RunOf(session), batch);
   return absl::OkStatus();
@@ -244,7 +245,8 @@ absl::Status Canaries::EnterTrial(v1::Session& session) const {
 }
 
 absl::Status Canaries::EnterLive(const v1::Assignment* earlier, ChatSoFar chat,
-                                 v1::Session& session, Batch& batch) const {
+                                 std::optional<uint64_t> unit, v1::Session& session,
+                                 Batch& batch) const {
   const v1::SessionSpec& spec = session.spec();
   const bool may_enter =
       spec.path() == v1::PATH_AUTO && !chat.has_turns && session.purposes().empty();
@@ -258,8 +260,9 @@ absl::Status Canaries::EnterLive(const v1::Assignment* earlier, ChatSoFar chat,
   } else if (may_enter && !FixesStyle(spec, chat, canary) &&
              ExecutorOf(spec) == canary.spec().agent() &&
              spec.agent().model() == canary.spec().live().model()) {
+    if (unit) record->set_units(*unit);
     TakeArm(canary, Assign(Draw(), *record), session);
-    CanaryStore::Save(*record, batch);
+    if (!unit) CanaryStore::Save(*record, batch);
   }
   return absl::OkStatus();
 }

@@ -17,12 +17,12 @@ struct ChatSoFar {
   bool has_level = false;
 };
 
-// Starts, steers and feeds canaries. For the loop's thread only, which makes reading a record and
-// changing it one step. What a call of the API returns survives power loss.
+// Starts, steers and feeds canaries. The caller makes reading a record and changing it one step.
 class Canaries {
  public:
-  // `database` must outlive this.
-  explicit Canaries(Database& database) : database_(database), store_(database) {}
+  // `database` must outlive this. The first five calls need `write`.
+  explicit Canaries(Database& database, BatchWriter write = nullptr)
+      : write_(std::move(write)), store_(database) {}
 
   absl::StatusOr<v1::StartCanaryResponse> Start(const std::string& tenant,
                                                 const v1::StartCanaryRequest& request,
@@ -34,9 +34,10 @@ class Canaries {
   absl::StatusOr<v1::ProxyCheck> RecordCheck(v1::ProxyCheck check);
 
   // Gives a new session its arm and that arm's path, if a canary has a place for it. Call it after
-  // DecideBypass. `earlier` is the assignment that it or its chat already has.
-  absl::Status Enter(const v1::Assignment* earlier, ChatSoFar chat, v1::Session& session,
-                     Batch& batch) const;
+  // DecideBypass. `earlier` is the assignment that it or its chat already has. A new unit gets the
+  // number `unit`, or else the canary's next.
+  absl::Status Enter(const v1::Assignment* earlier, ChatSoFar chat, std::optional<uint64_t> unit,
+                     v1::Session& session, Batch& batch) const;
   // Records a session's result, and halts its arm if that is due. Safe to repeat.
   absl::Status NoteResult(const v1::Session& session, Batch& batch) const;
 
@@ -44,11 +45,11 @@ class Canaries {
   using Record = CanaryStore::Record;
 
   absl::Status EnterTrial(v1::Session& session) const;
-  absl::Status EnterLive(const v1::Assignment* earlier, ChatSoFar chat, v1::Session& session,
-                         Batch& batch) const;
+  absl::Status EnterLive(const v1::Assignment* earlier, ChatSoFar chat,
+                         std::optional<uint64_t> unit, v1::Session& session, Batch& batch) const;
   absl::StatusOr<v1::Canary> Write(const Record& record, Batch batch = {});
 
-  Database& database_;
+  const BatchWriter write_;
   const CanaryStore store_;
 };
 

@@ -4,6 +4,7 @@
 #include "routing/canary/canary_spec.h"
 #include "routing/canary/report.h"
 #include "supervisor/canary/canary_store.h"
+#include "supervisor/sessions/cluster_link.h"
 
 namespace perch {
 
@@ -14,10 +15,13 @@ absl::StatusOr<v1::CanaryReport> ReadCanary(const Services& services, const std:
   const absl::Time now = absl::Now();
   PERCH_ASSIGN_OR_RETURN(const CanaryStore::Record record, store.Find(tenant, request.id()));
   const v1::Canary& canary = record.canary();
-  UnitReader reader(canary, services.config().prices, now, [&](const CanaryStore::Run& run) {
+  const auto is_open_here = [&](const CanaryStore::Run& run) {
     const auto chat = services.journal.FindChat(tenant, run.chat());
     return !chat.ok() || (chat->has_value() && (*chat)->chat().id() == run.chat_id());
-  });
+  };
+  UnitReader reader(
+      canary, services.config().prices, now,
+      services.cluster != nullptr ? services.cluster->OpenChats(tenant) : is_open_here);
   PERCH_RETURN_IF_ERROR(store.VisitRuns(
       canary.id(), std::nullopt, [&reader](CanaryStore::Run run) { reader.Add(std::move(run)); }));
 

@@ -20,6 +20,14 @@ struct Submission {
   std::vector<std::string> warnings;
   // Those that its parent selected, if it has a parent.
   std::optional<Purposes> parent_purposes;
+
+  // In a cluster, what the key's claim has settled.
+  struct Claimed {
+    std::string session_id;
+    // Orders the claims of all nodes.
+    uint64_t revision = 0;
+  };
+  std::optional<Claimed> claimed;
 };
 
 // Checks the request, the caller's right to it, its workspace and its parent. It blocks, and runs

@@ -21,6 +21,11 @@ class EventReader {
                                                            const v1::Session& session,
                                                            const v1::WatchSessionRequest& request);
 
+  // A watch from the result reports the session's state again, even if that has not changed.
+  static std::string WithoutState(const std::string& cursor) {
+    return cursor.empty() ? "" : cursor.substr(0, cursor.rfind('-') + 1) + "0";
+  }
+
   // The next few responses within `progress`, or none once it has caught up. It blocks. NOT_FOUND
   // means that the session was sealed meanwhile: call it again with the newer progress.
   absl::StatusOr<std::vector<v1::WatchSessionResponse>> Next(const Progress& progress);

@@ -16,7 +16,7 @@ namespace perch {
 
 inline bool IsTerminal(v1::SessionState state) {
   return state != v1::SESSION_STATE_QUEUED && state != v1::SESSION_STATE_STARTING &&
-         state != v1::SESSION_STATE_RUNNING;
+         state != v1::SESSION_STATE_RUNNING && state != v1::SESSION_STATE_UNREACHABLE;
 }
 
 // Not after a cancel, which a late retry of the request would otherwise undo.

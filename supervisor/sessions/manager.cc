@@ -11,6 +11,7 @@
 #include "base/proto_time.h"
 #include "base/text.h"
 #include "supervisor/sessions/chat_styles.h"
+#include "supervisor/sessions/cluster_link.h"
 #include "supervisor/sessions/request.h"
 #include "supervisor/sessions/sealer.h"
 #include "supervisor/telemetry/log.h"
@@ -80,7 +81,8 @@ absl::StatusOr<v1::StartSessionResponse> SessionManager::Start(
   if (bound) {
     PERCH_ASSIGN_OR_RETURN(*response.mutable_session(),
                            Get(submission.tenant, bound->session_id()));
-    if (bound->spec_sha256() != submission.spec_sha256) {
+    // Of a session that went with its node, not even the request is known.
+    if (bound->spec_sha256() != submission.spec_sha256 && response.session().has_spec()) {
       PERCH_RETURN_IF_ERROR(
           CheckSameMeaning(response.session(), request.spec(), services_.config()));
     }
@@ -108,13 +110,13 @@ absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest&
     *session.mutable_create_time() = earlier->create_time();
     *session.mutable_spec() = earlier->spec();
   } else {
-    session.set_id(RandomId());
+    session.set_id(submission.claimed ? submission.claimed->session_id : RandomId());
     last_arrival_ = std::max(absl::Now(), last_arrival_ + absl::Microseconds(1));
     *session.mutable_create_time() = ToProto(last_arrival_);
   }
   if (session.key().empty()) session.set_key(session.id());
   if (record.has_worktree()) record.mutable_worktree()->set_name(session.id());
-  PERCH_RETURN_IF_ERROR(Place(record, submission.parent_purposes, earlier, batch));
+  PERCH_RETURN_IF_ERROR(Place(record, submission, earlier, batch));
   std::vector<FinishedArtifact> prompt;
   if (session.spec().has_agent()) {
     PERCH_ASSIGN_OR_RETURN(*session.mutable_prompt(),
@@ -138,10 +140,11 @@ absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest&
   return runner->session();
 }
 
-absl::Status SessionManager::Place(SessionRecord& record, const std::optional<Purposes>& parent,
+absl::Status SessionManager::Place(SessionRecord& record, const Submission& submission,
                                    const v1::Session* earlier, Batch& batch) const {
   v1::Session& session = *record.mutable_session();
-  PERCH_ASSIGN_OR_RETURN(std::optional<Chats::Joined> chat, chats_.Join(record, parent));
+  PERCH_ASSIGN_OR_RETURN(std::optional<Chats::Joined> chat,
+                         chats_.Join(record, submission.parent_purposes));
   const v1::Assignment* assignment = nullptr;
   if (chat && chat->record.has_assignment()) assignment = &chat->record.assignment();
   if (earlier != nullptr && earlier->has_assignment()) assignment = &earlier->assignment();
@@ -154,7 +157,9 @@ absl::Status SessionManager::Place(SessionRecord& record, const std::optional<Pu
       so_far.has_level = style.stored_level() != v1::STYLE_LEVEL_UNSPECIFIED ||
                          scheduler_.ChatIsBusy(session.tenant(), session.spec().chat());
     }
-    PERCH_RETURN_IF_ERROR(canaries_.Enter(assignment, so_far, session, batch));
+    std::optional<uint64_t> unit;
+    if (submission.claimed) unit = submission.claimed->revision;
+    PERCH_RETURN_IF_ERROR(canaries_.Enter(assignment, so_far, unit, session, batch));
   }
   if (!chat) return absl::OkStatus();
   if (session.has_assignment()) *chat->record.mutable_assignment() = session.assignment();
@@ -200,7 +205,11 @@ absl::StatusOr<SessionManager::Found> SessionManager::Find(const std::string& te
                                                            const std::string& id) {
   auto live = runners_.find(id);
   if (live == runners_.end() || live->second->session().tenant() != tenant) {
-    PERCH_ASSIGN_OR_RETURN(SessionRecord record, services_.journal.Find(tenant, id));
+    absl::StatusOr<SessionRecord> stored = services_.journal.Find(tenant, id);
+    if (absl::IsNotFound(stored.status()) && services_.cluster != nullptr) {
+      if (auto guest = services_.cluster->FindGuest(tenant, id)) return Found{*std::move(guest)};
+    }
+    PERCH_ASSIGN_OR_RETURN(SessionRecord record, std::move(stored));
     live = runners_.find(record.session().id());
     if (live == runners_.end()) {
       if (IsTerminal(record.session().state())) return Found{record.session()};
@@ -323,14 +332,25 @@ absl::StatusOr<v1::BudgetStatus> SessionManager::BudgetStatus(const std::string&
   status.set_day(BudgetDay(absl::Now()));
   if (const auto limit = services_.config().budget.DailyUsd(tenant)) status.set_limit_usd(*limit);
   PERCH_ASSIGN_OR_RETURN(const int64_t charged, ledger_.Charged(tenant, status.day()));
-  status.set_charged_usd(ToUsd(charged));
-  status.set_reserved_usd(ToUsd(scheduler_.Reserved(tenant, status.day())));
+  SharedBudget::Standing others;
+  if (services_.cluster != nullptr)
+    others = services_.cluster->budget().StandingOf(tenant, status.day());
+  status.set_charged_usd(ToUsd(charged + others.charged_elsewhere));
+  status.set_reserved_usd(
+      ToUsd(scheduler_.Reserved(tenant, status.day()) + others.reserved_elsewhere));
   return status;
 }
 
 void SessionManager::Dispatch() {
   const absl::Time now = absl::Now();
-  Scheduler::Plan plan = scheduler_.Admit(queue_, now);
+  ClusterLink* const cluster = services_.cluster;
+  if (cluster != nullptr && cluster->is_removed()) return;
+  Scheduler::Plan plan =
+      scheduler_.Admit(queue_, now, cluster != nullptr ? &cluster->budget() : nullptr);
+  if (cluster != nullptr) {
+    cluster->budget().SetNeeds(std::move(plan.needs));
+    cluster->NoteQueue(QueueStatus());
+  }
   for (Ticket& ticket : plan.admitted) {
     if (runners_.at(ticket.id)->Admit(ticket.budget_day).ok()) continue;
     scheduler_.Remove(ticket);

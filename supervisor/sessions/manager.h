@@ -31,6 +31,8 @@ class SessionManager {
   // exist: retry with the same key.
   absl::StatusOr<v1::StartSessionResponse> Start(const v1::StartSessionRequest& request,
                                                  Submission submission);
+  // Whether the queue and the store have room for a new session.
+  absl::Status CheckAccepting(const v1::Session& session) const;
   absl::StatusOr<v1::Session> Get(const std::string& tenant, const std::string& id);
   absl::StatusOr<v1::Session> GetByKey(const std::string& tenant, const std::string& key);
   absl::StatusOr<v1::Session> Cancel(const std::string& tenant, const std::string& id);
@@ -43,13 +45,14 @@ class SessionManager {
   // Reloads the config, and acts on it at once. See Services::ReloadConfig.
   absl::StatusOr<std::vector<std::string>> ReloadConfig();
 
+  // Admits the sessions that can start now.
+  void Dispatch();
   absl::Status SetQueueMode(v1::QueueMode mode);
   // Of one tenant, or of all if `tenant` is empty.
   v1::QueueStatus QueueStatus(const std::string& tenant = "") const;
   absl::StatusOr<v1::BudgetStatus> BudgetStatus(const std::string& tenant);
 
   Chats& chats() { return chats_; }
-  Canaries& canaries() { return canaries_; }
   // Those of the unfinished sessions, by id.
   const std::map<std::string, std::shared_ptr<SessionRunner>>& runners() const { return runners_; }
 
@@ -65,12 +68,10 @@ class SessionManager {
   absl::StatusOr<v1::Session> Claim(const v1::StartSessionRequest& request, Submission submission,
                                     const v1::Session* earlier);
   // Settles its chat, its purposes and its arm.
-  absl::Status Place(store::v1::SessionRecord& record, const std::optional<Purposes>& parent,
+  absl::Status Place(store::v1::SessionRecord& record, const Submission& submission,
                      const v1::Session* earlier, Batch& batch) const;
-  absl::Status CheckAccepting(const v1::Session& session) const;
   std::shared_ptr<SessionRunner> Adopt(store::v1::SessionRecord record,
                                        std::optional<v1::Environment> variables);
-  void Dispatch();
   absl::Status Commit(const Result& result);
   void CleanUpEndedSessions();
 

@@ -81,27 +81,23 @@ void Scheduler::Remove(const Ticket& ticket) {
   if (reserved_[account] == 0) reserved_.erase(account);
 }
 
-Scheduler::Plan Scheduler::Admit(const store::v1::QueueRecord& queue, absl::Time now) {
+Scheduler::Plan Scheduler::Admit(const store::v1::QueueRecord& queue, absl::Time now,
+                                 const SharedBudget* shared) {
   Plan plan;
   const std::string today = BudgetDay(now);
   for (auto next = queued_.begin(); next != queued_.end();) {
     Ticket& ticket = (next++)->second;
     v1::QueueReason reason = Obstacle(ticket, queue, now, plan);
-    if (reason == v1::QUEUE_REASON_UNSPECIFIED && (ticket.agent || ticket.reservation_micros > 0)) {
-      if (const std::optional<double> limit = config_->budget.DailyUsd(ticket.tenant)) {
-        const int64_t left = ToMicros(*limit) - charged_(ticket.tenant, today);
-        // A session that reserves nothing still needs a budget that is not used up.
-        const int64_t needed = std::max<int64_t>(ticket.reservation_micros, 1);
-        if (needed > left) {
-          Remove(plan.over_budget.emplace_back(ticket));
-          continue;
-        }
-        if (needed > left - Reserved(ticket.tenant, today)) {
-          reason = v1::QUEUE_REASON_BUDGET;
-          plan.revisit =
-              std::min(plan.revisit, absl::FromCivil(UtcDay(now) + 1, absl::UTCTimeZone()));
-        }
-      }
+    const Funds funds = reason == v1::QUEUE_REASON_UNSPECIFIED
+                            ? FundsFor(ticket, today, shared, plan)
+                            : Funds::kEnough;
+    if (funds == Funds::kSpent) {
+      Remove(plan.over_budget.emplace_back(ticket));
+      continue;
+    }
+    if (funds == Funds::kReserved) {
+      reason = v1::QUEUE_REASON_BUDGET;
+      plan.revisit = std::min(plan.revisit, absl::FromCivil(UtcDay(now) + 1, absl::UTCTimeZone()));
     }
     if (reason == v1::QUEUE_REASON_UNSPECIFIED) {
       ticket.budget_day = today;
@@ -116,7 +112,31 @@ Scheduler::Plan Scheduler::Admit(const store::v1::QueueRecord& queue, absl::Time
     ticket.waits_on = holder;
     plan.held.push_back(ticket);
   }
+  if (shared == nullptr) return plan;
+  for (const auto& [account, micros] : reserved_) {
+    if (micros > 0) plan.needs[account].reserved = micros;
+  }
+  for (auto& [account, need] : plan.needs) need.charged = charged_(account.first, account.second);
   return plan;
+}
+
+Scheduler::Funds Scheduler::FundsFor(const Ticket& ticket, const std::string& day,
+                                     const SharedBudget* shared, Plan& plan) const {
+  const std::optional<double> limit = config_->budget.DailyUsd(ticket.tenant);
+  if (!limit || (!ticket.agent && ticket.reservation_micros == 0)) return Funds::kEnough;
+  const SharedBudget::Standing standing = shared != nullptr
+                                              ? shared->StandingOf(ticket.tenant, day)
+                                              : SharedBudget::Standing{.share = ToMicros(*limit)};
+  const int64_t charged = charged_(ticket.tenant, day);
+  // A session that reserves nothing still needs a budget that is not used up.
+  const int64_t needed = std::max<int64_t>(ticket.reservation_micros, 1);
+  if (needed > ToMicros(*limit) - charged - standing.charged_elsewhere) return Funds::kSpent;
+  if (needed <= standing.share - charged - Reserved(ticket.tenant, day)) return Funds::kEnough;
+  if (shared != nullptr) {
+    std::vector<int64_t>& wanted = plan.needs[{ticket.tenant, day}].wanted;
+    if (running_.size() + wanted.size() < config_->queue.max_running) wanted.push_back(needed);
+  }
+  return Funds::kReserved;
 }
 
 v1::QueueReason Scheduler::Obstacle(const Ticket& ticket, const store::v1::QueueRecord& queue,

@@ -40,6 +40,33 @@ struct Ticket {
 // The UTC day of `time`, as YYYY-MM-DD.
 std::string BudgetDay(absl::Time time);
 
+// A cluster's budgets, of which a node must be given a share before it admits a session. Amounts are
+// in millionths of a dollar, for one tenant and day.
+class SharedBudget {
+ public:
+  virtual ~SharedBudget() = default;
+
+  struct Standing {
+    int64_t charged_elsewhere = 0;
+    int64_t reserved_elsewhere = 0;
+    // What this node's sessions may have charged and reserved together.
+    int64_t share = 0;
+  };
+  virtual Standing StandingOf(const std::string& tenant, const std::string& day) const = 0;
+
+  struct Need {
+    bool operator==(const Need&) const = default;
+
+    int64_t charged = 0;
+    int64_t reserved = 0;
+    // The reservations of the sessions that wait only for a larger share, in their order.
+    std::vector<int64_t> wanted;
+  };
+  // By tenant and day. It replaces the last. What is not needed goes back at once.
+  using Needs = std::map<std::pair<std::string, std::string>, Need>;
+  virtual void SetNeeds(Needs needs) = 0;
+};
+
 // Decides which queued sessions start. It does no input or output, and is told the time.
 class Scheduler {
  public:
@@ -66,9 +93,13 @@ class Scheduler {
     std::vector<Ticket> held;
     // When time alone may change the answer.
     absl::Time revisit = absl::InfiniteFuture();
+    // With a shared budget: for each account that has reservations or wants some.
+    SharedBudget::Needs needs;
   };
-  // A session that has to wait holds up no other, except later ones of its own chat.
-  Plan Admit(const store::v1::QueueRecord& queue, absl::Time now);
+  // A session that has to wait holds up no other, except later ones of its own chat. `shared` is null
+  // on a single machine.
+  Plan Admit(const store::v1::QueueRecord& queue, absl::Time now,
+             const SharedBudget* shared = nullptr);
 
   size_t queued() const { return queued_.size(); }
   size_t running() const { return running_.size(); }
@@ -83,6 +114,9 @@ class Scheduler {
   // UNSPECIFIED if only the budget can still hold the session back.
   v1::QueueReason Obstacle(const Ticket& ticket, const store::v1::QueueRecord& queue,
                            absl::Time now, Plan& plan) const;
+  enum class Funds { kEnough, kReserved, kSpent };
+  Funds FundsFor(const Ticket& ticket, const std::string& day, const SharedBudget* shared,
+                 Plan& plan) const;
   // Each returns the id of the session in the way, or "".
   std::string HolderOfChat(const Ticket& ticket) const;
   std::string HolderOfCheckout(const Ticket& ticket) const;

@@ -11,6 +11,7 @@
 #include "executors/keeper/cgroup.h"
 #include "policy/config_edit.h"
 #include "policy/environment.h"
+#include "supervisor/sessions/cluster_link.h"
 #include "supervisor/sessions/node_output.h"
 
 namespace perch {
@@ -22,11 +23,10 @@ constexpr uint64_t kMinFreeBytes = 2 << 20;
 }  // namespace
 
 Services::Services(const Home& home, Config config, std::unique_ptr<Database> database)
-    : home(home),
+    : settings_(&all_settings_.emplace_back(Settings{std::move(config)})),
+      home(home),
       database(std::move(database)),
-      worktrees(home.worktrees(), Git(BasicVariables(environment))) {
-  settings_ = &all_settings_.emplace_back(Settings{std::move(config)});
-}
+      worktrees(home.worktrees(), Git(BasicVariables(environment))) {}
 
 absl::StatusOr<std::unique_ptr<Services>> Services::Open(const Home& home, Config config) {
   PERCH_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Journal::OpenDatabase(home));
@@ -87,6 +87,14 @@ absl::StatusOr<std::vector<std::string>> Services::ReloadConfig() {
   PERCH_RETURN_IF_ERROR(refusal_);
   settings_ = &all_settings_.emplace_back(Settings{*std::move(next), needs_restart});
   return needs_restart;
+}
+
+void Services::ChangeShared(SharedChange change, std::function<void(absl::Status)> done) {
+  if (cluster != nullptr) return cluster->Change(std::move(change), std::move(done));
+  loop.Post([this, change = std::move(change), done = std::move(done)] {
+    done(
+        change([this](const Batch& batch) { return database->Write(batch, Durability::kSynced); }));
+  });
 }
 
 PathsConfig Services::CurrentPaths() const {

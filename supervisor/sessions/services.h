@@ -24,8 +24,22 @@
 
 namespace perch {
 
+class ClusterLink;
+
+// Reads tokens or canaries, and gives its one change to the writer.
+using SharedChange = std::function<absl::Status(const BatchWriter&)>;
+
 // What the parts of one daemon share. Every member is constant or safe to use from any thread.
 class Services {
+  struct Settings {
+    Config config;
+    std::vector<std::string> needs_restart;
+    StyleTexts style_texts{config.style};
+  };
+  // Every one that was ever in force, since tasks hold references. First, since members read them.
+  std::list<Settings> all_settings_;
+  std::atomic<const Settings*> settings_;
+
  public:
   // The caller holds the home's lock.
   static absl::StatusOr<std::unique_ptr<Services>> Open(const Home& home, Config config);
@@ -47,6 +61,9 @@ class Services {
   // `config().paths`, with the programs and digests that the file has now.
   PathsConfig CurrentPaths() const;
 
+  // Runs `change` where no other can come between its reading and its writing, and then `done`.
+  void ChangeShared(SharedChange change, std::function<void(absl::Status)> done);
+
   // What whoever uses this daemon should know.
   std::vector<std::string> Warnings() const;
 
@@ -67,11 +84,17 @@ class Services {
   mutable ArtifactStore artifacts{*database, home.artifacts()};
   const Worktrees worktrees;
   TokenRegistry tokens{*database};
-  const Gate gate{tokens, [this] { return config().call_limits; }};
+  // For the calls of clients.
+  const Gate front_gate{tokens, [this] { return config().call_limits; }};
+  // For the handlers. In a cluster they get only calls that some node's front has admitted.
+  const Gate gate = config().cluster.is_on() ? Gate(tokens) : front_gate;
   ServerIdentity identity{home.tls()};
   Installations installations;
   // Null for the native projector.
   std::unique_ptr<Compressor> compressor;
+
+  // Null on a single machine.
+  ClusterLink* cluster = nullptr;
 
   std::string keeper_program;
   // Where sessions' cgroups go. Empty if they get none.
@@ -89,12 +112,6 @@ class Services {
   WorkerPool searches{4};
 
  private:
-  struct Settings {
-    Config config;
-    std::vector<std::string> needs_restart;
-    StyleTexts style_texts{config.style};
-  };
-
   Services(const Home& home, Config config, std::unique_ptr<Database> database);
 
   absl::Status FindContainment();
@@ -104,9 +121,6 @@ class Services {
   // Why the last reload refused the certificate of a valid config, and that config's text.
   absl::Status refusal_;
   std::string refused_text_;
-  // Every one that was ever in force, since tasks hold references.
-  std::list<Settings> all_settings_;
-  std::atomic<const Settings*> settings_;
 };
 
 }  // namespace perch

@@ -30,8 +30,7 @@ std::string NewestFirst(absl::Time time) {
 }
 
 std::string EntryKey(absl::string_view facet, const v1::Session& session) {
-  return absl::StrCat(TenantPrefix(facet, session.tenant()),
-                      NewestFirst(FromProto(session.create_time())), session.id());
+  return TenantPrefix(facet, session.tenant()) + PositionOf(session);
 }
 
 // Unfinished sessions are few, so they share a facet and their transitions leave the index alone.
@@ -155,6 +154,10 @@ absl::StatusOr<std::vector<std::string>> IdsSince(const Database& database,
                                         return ids.size() < count;
                                       }));
   return ids;
+}
+
+std::string PositionOf(const v1::Session& session) {
+  return NewestFirst(FromProto(session.create_time())) + session.id();
 }
 
 bool IsPosition(absl::string_view text) {

@@ -32,6 +32,7 @@ absl::StatusOr<std::vector<std::string>> IdsSince(const Database& database,
                                                   const std::string& tenant, v1::SessionState state,
                                                   absl::Time since, size_t count);
 
+std::string PositionOf(const v1::Session& session);
 bool IsPosition(absl::string_view text);
 std::string IdAt(absl::string_view position);
 

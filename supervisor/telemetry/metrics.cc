@@ -8,37 +8,14 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/proto_time.h"
-#include "perch/v1/access_service.pb.h"
-#include "perch/v1/artifact_service.pb.h"
-#include "perch/v1/backup_service.pb.h"
-#include "perch/v1/canary_service.pb.h"
-#include "perch/v1/session_service.pb.h"
-#include "perch/v1/style_service.pb.h"
 #include "policy/agent.h"
 #include "policy/path_choice.h"
+#include "supervisor/telemetry/rpc_methods.h"
 
 namespace perch {
 namespace {
 
 using google::protobuf::MethodDescriptor;
-
-const std::vector<const MethodDescriptor*>& RpcMethods() {
-  static const auto* const kMethods = [] {
-    auto* methods = new std::vector<const MethodDescriptor*>;
-    for (const auto* request :
-         {v1::StartSessionRequest::descriptor(), v1::PutArtifactRequest::descriptor(),
-          v1::StartCanaryRequest::descriptor(), v1::GetStatusRequest::descriptor(),
-          v1::GetChatStyleRequest::descriptor(), v1::GetCallerRequest::descriptor(),
-          v1::CreateBackupRequest::descriptor()}) {
-      const auto& service = *request->file()->service(0);
-      for (int index = 0; index < service.method_count(); ++index) {
-        methods->push_back(service.method(index));
-      }
-    }
-    return methods;
-  }();
-  return *kMethods;
-}
 
 template <typename Enum, typename... Names>
 absl::string_view Pick(Enum value, Names... names) {
@@ -244,7 +221,7 @@ Metrics::Metrics()
                       {"state", Between(v1::SESSION_STATE_QUEUED, v1::SESSION_STATE_RUNNING)}),
       sessions_ended(registry, "perch_sessions_ended_total", "Sessions that ended, by their state.",
                      Agents(), UpTo("path", v1::PATH_CAVEMAN),
-                     {"state", Between(v1::SESSION_STATE_SUCCEEDED, v1::SessionState_MAX)}),
+                     {"state", Between(v1::SESSION_STATE_SUCCEEDED, v1::SESSION_STATE_LOST)}),
       session_exits(registry, "perch_session_exits_total", "Sessions that ended, by their reason.",
                     Agents(), Specified<v1::ExitReason>("reason")),
       last_lost_session(registry, "perch_last_lost_session_timestamp_seconds",

@@ -14,8 +14,11 @@ target_link_libraries(bench-relay PRIVATE perch_http)
 add_executable(bench-calls calls.cc)
 target_link_libraries(bench-calls PRIVATE perch_knowledge)
 
-set_target_properties(bench-latency bench-fill bench-relay bench-calls PROPERTIES
+add_executable(bench-claims claims.cc)
+target_link_libraries(bench-claims PRIVATE perch_base perch_grpc nlohmann_json::nlohmann_json)
+
+set_target_properties(bench-latency bench-fill bench-relay bench-calls bench-claims PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-add_custom_target(benchmarks DEPENDS bench-latency bench-fill bench-relay bench-calls)
+add_custom_target(benchmarks DEPENDS bench-latency bench-fill bench-relay bench-calls bench-claims)
 add_dependencies(benchmarks python_stubs perch perch-keeper perch-gateway perch-fake-agent
                  perch-fake-provider perch-fake-proxy perch-source-keeper)

@@ -7,11 +7,17 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "e2e"))
 
 import artifact_benchmarks
+import cluster_benchmarks
 import gateway_benchmarks
 import session_benchmarks
 from harness import BIN, Perch
 
-BENCHMARKS = {**session_benchmarks.ALL, **artifact_benchmarks.ALL, **gateway_benchmarks.ALL}
+BENCHMARKS = {
+    **session_benchmarks.ALL,
+    **artifact_benchmarks.ALL,
+    **gateway_benchmarks.ALL,
+    **cluster_benchmarks.ALL,
+}
 
 
 def main(names):

@@ -33,6 +33,7 @@ NOT_RUN = {
     ("install", "cd deploy"): "needs Docker",
     ("install", "./dev prove"): "needs sudo and a Debian mirror",
     ("isolation", "sudo useradd"): "adds a user to the machine",
+    ("kubernetes", ""): "needs Kubernetes; cluster/kubernetes_test.py runs the install",
     ("mcp", "claude mcp add"): "needs the real agents",
     ("metrics", "perch status"): "needs Prometheus and two fixed ports",
     ("pins", "PYTHONPYCACHEPREFIX"): "shows what perch runs, with placeholders",
@@ -321,8 +322,9 @@ def unknown_words(words):
 
 def faults_in(text):
     """Looks at each `perch` in shell text that is followed by a word, up to the command's end."""
-    # After these words, "perch" is the name of a user, a title, a container or a server.
-    start = r"(?<![\w./-])(?<!-u )(?<!-iu )(?<!--title )(?<!exec )(?<!add )perch +(?=[-a-z])"
+    # After these words, "perch" is the name of a user, a title, a server or a deployment's part.
+    start = r"(?<![\w./-])(?<!-[un] )(?<!-iu )(?<!--title )(?<!exec )(?<!add )"
+    start += r"(?<!statefulset )perch +(?=[-a-z])"
     rest = r"""(?=((?:"[^"\n]*"|'[^'\n]*'|[^"'\n|;&<>()\]#])*))"""
     for arguments in re.findall(start + rest, text.replace("\\\n", " ")):
         for word in unknown_words(shlex.split(arguments)):

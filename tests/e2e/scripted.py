@@ -13,7 +13,8 @@ PROVIDERS = {"claude": "anthropic", "codex": "openai", "opencode": "anthropic"}
 class Provider:
     """perch-fake-provider, which keeps its URL from one script to the next."""
 
-    def __init__(self, root, key):
+    def __init__(self, root, key, popen=subprocess.Popen):
+        self.popen = popen
         self.script = root / "replies.json"
         self.log = root / "requests.jsonl"
         self.key = key
@@ -27,7 +28,7 @@ class Provider:
         self.log.write_text("")
         flags = ["--script", self.script, "--log", self.log, "--key", self.key, *switches]
         port = self.url.rpartition(":")[2]
-        self.process = subprocess.Popen(
+        self.process = self.popen(
             [BIN / "perch-fake-provider", *flags, "--port", port], stdout=subprocess.PIPE, text=True
         )
         self.url = self.process.stdout.readline().strip()

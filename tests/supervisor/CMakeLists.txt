@@ -1,5 +1,6 @@
 add_subdirectory(archive)
 add_subdirectory(cli)
+add_subdirectory(cluster)
 add_subdirectory(sessions)
 add_subdirectory(corpus)
 add_subdirectory(telemetry)

@@ -123,7 +123,11 @@ class Host(Namespace):
 
     def tunnel(self, path, port, address="127.0.0.1"):
         """Makes the Unix socket `path` lead to a port, as this host reaches it. For gRPC."""
-        listener = socket.create_server(str(path), family=socket.AF_UNIX)
+        self.forward(socket.create_server(str(path), family=socket.AF_UNIX), port, address)
+        return f"unix:{path}"
+
+    def forward(self, listener, port, address="127.0.0.1"):
+        """The same for any listening socket, which it closes with the host's processes."""
         self._tunnels.append(listener)
 
         def copy(source, sink):
@@ -144,7 +148,6 @@ class Host(Namespace):
                     threading.Thread(target=relay, args=listener.accept()[:1], daemon=True).start()
 
         threading.Thread(target=accept, daemon=True).start()
-        return f"unix:{path}"
 
     def end_processes(self):
         while self._tunnels:

@@ -11,6 +11,10 @@ from api import Api
 from harness import BIN, DEADLINE, Perch, wait_until
 from remote import Caller
 
+from cluster.certificates import Authority
+from cluster.etcd import QUICK, Etcd
+from cluster.network import Network
+
 # isort: split
 from perch.v1 import access_service_pb2, access_service_pb2_grpc, cluster_service_pb2
 
@@ -168,7 +172,7 @@ class Cluster:
         return self._hosts[-1]
 
     def keys(self, under=""):
-        """This cluster's keys in etcd, such as "claims/default/KEY", and their values."""
+        """This cluster's keys in etcd, such as "claims/local/KEY", and their values."""
         entries = self.etcd.keys(f"{self.prefix}/{under}")
         return {key.removeprefix(f"{self.prefix}/"): value for key, value in entries.items()}
 
@@ -179,3 +183,12 @@ class Cluster:
                 stack.callback(self.network.release, host)
             for node in self.nodes:
                 stack.callback(node.close)
+
+
+@contextlib.contextmanager
+def standalone_cluster(root, etcd_flags=QUICK):
+    """No nodes yet, on a network and three etcd members of its own. For use outside pytest."""
+    with contextlib.closing(Network()) as network:
+        etcd = Etcd(root / "etcd", network, Authority(root / "tls"), 3, etcd_flags)
+        with contextlib.closing(Cluster(root, etcd)) as cluster:
+            yield cluster

@@ -39,13 +39,13 @@ def gateway_of(session_id):
 
 
 class Proxied:
-    def __init__(self, perch, name):
+    def __init__(self, perch, name, **provider):
         self.perch = perch
         self.name = name
         self.table = f"paths.{name}"
         self.record = perch.root / "proxy.jsonl"
         self.binary = perch.root / "proxy"
-        self.provider = Provider(perch.root, KEY)
+        self.provider = Provider(perch.root, KEY, **provider)
         self.provider.play({"text": "Done."})
         perch.env.update(dict.fromkeys(KEY_VARIABLES.values(), KEY))
         self.use_upstream(self.provider.url)

@@ -8,6 +8,7 @@ import pytest
 from api import Api
 from browser import Browser, start_chromium
 from canary.experiment import PROMPT, Experiment
+from cluster.rig import standalone_cluster
 from harness import BIN, gate, outcome, script, wait_until
 from programs import require_loopback_only
 from selenium.webdriver.common.keys import Keys
@@ -410,3 +411,52 @@ def test_the_style_selector_changes_a_chats_level_and_shows_a_failure(page, perc
     page.click("micro", "option")
     assert "not answering" in page.sees("Changing review failed", ".notice")
     assert page.js("return document.querySelector('select').value") == "STYLE_LEVEL_WENYAN_LITE"
+
+
+def test_without_a_cluster_there_is_no_nodes_tab(page):
+    page.open("nodes")
+
+    page.sees("This daemon is in no cluster")
+    assert "Nodes" not in page.texts("#bar a")
+
+
+def test_a_cluster_shows_its_nodes_drains_one_and_outlasts_its_absence(page, perch):
+    with standalone_cluster(perch.root / "cluster") as cluster:
+        a, b = cluster.add(), cluster.add({"cluster.labels": {"zone": MARKUP}})
+        # The same port here as on the node's own loopback, so that its links work as they are.
+        listener = socket.create_server(("127.0.0.1", 0))
+        address = "{}:{}".format(*listener.getsockname())
+        a.host.forward(listener, listener.getsockname()[1])
+        a.configure({"http": {"listen": address}})
+        cluster.start()
+        page.perch = a
+        session = hold(b)
+        row = f"tr[data-key='{b.id()}']"
+
+        page.open("sessions")
+        page.sees("Node", "th")
+        page.click("Nodes", "#bar a")
+        assert f"zone={MARKUP}" in page.sees("1 of 16", row)
+        assert_only_text(page)
+        page.click("Drain", f"{row} button")
+        page.click("Drain node", "dialog button")
+        page.sees("Draining", row)
+        page.click("Resume", f"{row} button")
+        page.sees("Ready", row)
+
+        b.kill()
+        page.sees("b does not answer", ".notice")
+        for route in ("", "sessions", "styles"):
+            page.open(route)
+            page.sees(route.title() or "Overview", "h1")
+            page.sees("Node b did not answer", ".notice")
+        page.open(f"sessions/{session}")
+        page.sees("Unreachable", ".badge")
+        b.serve()
+        page.sees("Running", ".badge")
+        b.kill()
+        a.ok("node", "remove", "b")
+        page.sees("Node lost", ".notice")
+        page.open("nodes")
+        page.sees("Removed", row)
+        page.driver.get("about:blank")

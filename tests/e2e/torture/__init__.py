@@ -7,4 +7,6 @@ client    an orchestrator, which writes down what it sends and sees in a `histor
 checker   judges the histories
 driver    seeded runs of all of these
 rig       the same parts, for a test that chooses each fault
+
+cluster_client, cluster_faults, cluster_checker and cluster_driver do the same to three nodes.
 """

@@ -21,15 +21,20 @@ def outcome_of(session):
 
 def check(node, client, histories):
     """Returns every broken promise. Needs a daemon with no crash plan, and stops it."""
-    launches = Counter(jobs.launches(node.perch.work))
+    violations = check_sessions(node, client, histories, node.perch.work)
+    violations += check_leftovers(node, histories)
+    return violations + node.surprises
+
+
+def check_sessions(node, client, histories, directory):
+    """Of `node` it asks only whether a keeper could have died. The jobs ran in `directory`."""
+    launches = Counter(jobs.launches(directory))
     violations = [
         f"{history.job.key}: {violation}"
         for history in histories
         for violation in _check_key(node, client, history, launches[history.job.key])
     ]
-    violations += _check_listing(client, histories)
-    violations += _check_leftovers(node, histories)
-    return violations + node.surprises
+    return violations + _check_listing(client, histories)
 
 
 def _check_key(node, client, history, launches):
@@ -110,7 +115,8 @@ def _check_listing(client, histories):
     return [f"{key}: is listed {listed[key]} times" for key in keys if listed[key] != 1]
 
 
-def _check_leftovers(node, histories):
+def check_leftovers(node, histories):
+    """Stops the daemon."""
     ended = {history.result.id for history in histories if history.result}
     # Only the removal of a launched session's directory comes after its result.
     launched = {h.result.id for h in histories if h.result and h.result.launched}

@@ -20,6 +20,7 @@ UNFINISHED = (
     State.SESSION_STATE_QUEUED,
     State.SESSION_STATE_STARTING,
     State.SESSION_STATE_RUNNING,
+    State.SESSION_STATE_UNREACHABLE,
 )
 
 
@@ -115,6 +116,8 @@ class Client:
                 elif response.session.state not in UNFINISHED:
                     # The cursor stays before the end, which a resubmitted session reaches again.
                     return response.session
+                elif response.session.state == State.SESSION_STATE_UNREACHABLE:
+                    history.was_unreachable = True
                 history.cursor = response.cursor
                 if hang_up():
                     stream.cancel()

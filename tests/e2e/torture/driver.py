@@ -33,6 +33,10 @@ class Options:
     remove_markers: bool = False
 
 
+def tally(counts):
+    return ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
+
+
 @dataclass
 class Report:
     options: Options
@@ -48,9 +52,6 @@ class Report:
         return Counter(outcome_of(h.result)[0] for h in self.histories if h.result)
 
     def __str__(self):
-        def tally(counts):
-            return ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
-
         count = len(self.histories)
         served = sum(stream.size for h in self.histories for stream in h.watched.values())
         return "\n".join(

@@ -34,6 +34,7 @@ class History:
         self.created = 0
         self.blocked = 0
         self.cancel_sent = False
+        self.was_unreachable = False
         self.cursor = ""
         self.watched = {STDOUT: Watched(), STDERR: Watched()}
         # The session as it was first seen to have ended for good.

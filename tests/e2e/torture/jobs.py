@@ -1,7 +1,7 @@
 """Shell commands that count their own launches, and whose output is known in advance."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 STDOUT, STDERR = 1, 2
@@ -36,6 +36,8 @@ class Job:
     prelude: str = ""
     # If set, it travels in the request's environment and is printed first.
     word: str = ""
+    # Printed next, by the shell itself.
+    text: str = ""
     exit_code: int = 0
     # How many copies of the request race.
     copies: int = 1
@@ -49,7 +51,7 @@ class Job:
             # A signal must end the output, not leave a hole in it or add the shell's remarks.
             "set -e; exec 3>&2 2>/dev/null",
             self.prelude,
-            'printf %s "$WORD"',
+            f'printf %s "$WORD{self.text}"',
         ]
         for burst in self.bursts:
             lines += [
@@ -61,17 +63,33 @@ class Job:
 
     def output(self, stream):
         pieces = [POOL[b.offset : b.offset + b.size] for b in self.bursts if b.stream == stream]
-        return b"".join([self.word.encode() if stream == STDOUT else b"", *pieces])
+        first = (self.word + self.text).encode() if stream == STDOUT else b""
+        return b"".join([first, *pieces])
 
 
 def prepare(directory: Path):
     (directory / "pool").write_bytes(POOL)
     (directory / "ledger").touch()
+    (directory / "homes").touch()
 
 
 def launches(directory: Path):
     """The key of every executor that ran, once for each launch."""
     return (directory / "ledger").read_text().split()
+
+
+def homes(directory: Path):
+    """Maps the key of each cluster job that ran to its HOME, which tells the nodes apart."""
+    return dict(line.split(" ", 1) for line in (directory / "homes").read_text().splitlines())
+
+
+def cluster_job(seed, index):
+    """Nine in ten start no process but their shell, so that a run has room for many keys."""
+    rng = random.Random(f"{seed}/cluster job/{index}")
+    job = Job(f"job-{index}", text=f"text-{rng.getrandbits(32)}", exit_code=rng.choice([0, 0, 3]))
+    if index % 10 == 9:
+        job = random_job(seed, index, has_cgroup=False)
+    return replace(job, prelude=f'echo {job.key} "$HOME" >> homes\n{job.prelude}')
 
 
 def random_job(seed, index, has_cgroup):

@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import DEADLINE, is_running, wait_until
 
 from torture import jobs
-from torture.crash_plan import DAEMON_POINTS, CrashPlan
+from torture.crash_plan import CLUSTER_POINTS, DAEMON_POINTS, CrashPlan
 
 
 @dataclass
@@ -73,7 +73,11 @@ class Node:
         code = self.daemon.wait(DEADLINE)
         if not unprompted and code in (0, -signal_number):
             return False
-        if code == -signal.SIGKILL and self.plan and self.plan.point in DAEMON_POINTS:
+        if (
+            code == -signal.SIGKILL
+            and self.plan
+            and self.plan.point in DAEMON_POINTS + CLUSTER_POINTS
+        ):
             return True
         last_words = self.log.read_text(errors="replace").splitlines()[-3:]
         self.surprises.append(f"daemon {self.daemon.pid} ended with {code}: {last_words}")

@@ -1,0 +1,192 @@
+#include "supervisor/cluster/joining.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/time/clock.h"
+#include "base/format_version.h"
+#include "base/ids.h"
+#include "base/proto_time.h"
+#include "base/stored_message.h"
+#include "perch/cluster/v1/cluster.pb.h"
+#include "supervisor/cluster/claim_record.h"
+#include "supervisor/telemetry/log.h"
+
+namespace perch {
+namespace {
+
+using Entries = std::vector<Database::Entry>;
+
+absl::Status ForgetLocal(Database& database, const std::string& prefix, Batch& batch) {
+  return database.Scan(prefix, "", [&](absl::string_view rest, absl::string_view) {
+    batch.Delete(absl::StrCat(prefix, rest));
+    return true;
+  });
+}
+
+absl::StatusOr<cluster::v1::Charter> FoundOrRead(EtcdClient& etcd, const std::string& self) {
+  cluster::v1::Charter charter;
+  charter.set_format_version(layout::kClusterVersion);
+  charter.set_cluster_id(RandomId());
+  charter.set_founder(self);
+  PERCH_ASSIGN_OR_RETURN(const etcd::Outcome outcome,
+                         etcd.Run(Txn()
+                                      .IfUnchanged(layout::kCharter, 0)
+                                      .Put(layout::kCharter, charter.SerializeAsString())
+                                      .ElseGet(layout::kCharter)));
+  if (!outcome.held()) charter = ValueAs<cluster::v1::Charter>(EntryAt(outcome, 0));
+  if (charter.cluster_id().empty()) {
+    return absl::FailedPreconditionError("something else than perch uses cluster.prefix in etcd");
+  }
+  PERCH_RETURN_IF_ERROR(
+      CheckVersion("the cluster in etcd", charter.format_version(), layout::kClusterVersion));
+  return charter;
+}
+
+// Pages through the journal's keys under `from`. `add` gets each with what etcd has for it under
+// `to`, and may add steps that run only if that has not changed.
+using AddSteps = std::function<absl::Status(const Database::Entry&, const etcd::Entry&, Txn&)>;
+absl::Status Upload(const Database& database, EtcdClient& etcd, const std::string& from,
+                    const std::string& to, size_t page_size, const AddSteps& add) {
+  for (std::string after;;) {
+    PERCH_ASSIGN_OR_RETURN(const Entries page, database.Range(from, after, "\xff", page_size));
+    if (page.empty()) return absl::OkStatus();
+    Txn read;
+    for (const Database::Entry& entry : page) read.Get(to + entry.rest);
+    PERCH_ASSIGN_OR_RETURN(const etcd::Outcome found, etcd.Run(read));
+    Txn write;
+    for (int index = 0; const Database::Entry& entry : page) {
+      const etcd::Entry& theirs = EntryAt(found, index++);
+      write.IfUnchanged(to + entry.rest, theirs.mod_revision());
+      PERCH_RETURN_IF_ERROR(add(entry, theirs, write));
+    }
+    PERCH_ASSIGN_OR_RETURN(const etcd::Outcome written, etcd.Run(write));
+    if (written.held()) after = page.back().rest;
+  }
+}
+
+absl::Status ClaimStoredKeys(const Services& services, EtcdClient& etcd, const std::string& self) {
+  size_t taken = 0;
+  PERCH_RETURN_IF_ERROR(Upload(
+      *services.database, etcd, layout::kKeys, layout::kClaims, kClaimsPerTransaction,
+      [&](const Database::Entry& entry, const etcd::Entry& theirs, Txn& write) -> absl::Status {
+        store::v1::KeyRecord bound;
+        PERCH_RETURN_IF_ERROR(ParseStored(entry.value, bound));
+        // With the same session, this is a restored backup, and knows more than a record of loss.
+        if (theirs.mod_revision() != 0 &&
+            ValueAs<cluster::v1::Claim>(theirs).session_id() != bound.session_id()) {
+          ++taken;
+          return absl::OkStatus();
+        }
+        PERCH_ASSIGN_OR_RETURN(const auto record, services.journal.Load(bound.session_id()));
+        cluster::v1::Claim claim;
+        claim.set_node(self);
+        claim.set_session_id(bound.session_id());
+        *claim.mutable_time() = record.session().create_time();
+        PutClaim(KeyName::Parse(entry.rest), claim, write);
+        return absl::OkStatus();
+      }));
+  if (taken > 0) LogWarning("keys belong to other nodes", {{"count", absl::StrCat(taken)}});
+  return Upload(*services.database, etcd, layout::kChats, layout::kHomes, kClaimsPerTransaction,
+                [&](const Database::Entry& entry, const etcd::Entry& theirs, Txn& write) {
+                  if (theirs.mod_revision() == 0) write.Put(layout::kHomes + entry.rest, self);
+                  return absl::OkStatus();
+                });
+}
+
+absl::Status ShareStored(const Services& services, EtcdClient& etcd, const std::string& prefix) {
+  const std::string to = layout::kJournal + prefix;
+  // The record of a canary can be large, and etcd limits the size of a request.
+  const size_t page_size = prefix == layout::kCanaries ? 1 : kClaimsPerTransaction;
+  return Upload(*services.database, etcd, prefix, to, page_size,
+                [&](const Database::Entry& entry, const etcd::Entry& theirs, Txn& write) {
+                  if (theirs.mod_revision() == 0) write.Put(to + entry.rest, entry.value);
+                  return absl::OkStatus();
+                });
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> LoadOrMakeNodeId(Services& services) {
+  const absl::StatusOr<std::string> stored = services.database->Get(layout::kNodeId);
+  if (!absl::IsNotFound(stored.status())) {
+    PERCH_RETURN_IF_ERROR(stored.status());
+    const absl::StatusOr<std::string> file = ReadFile(services.home.node_file(), 1024);
+    if (!absl::IsNotFound(file.status())) PERCH_RETURN_IF_ERROR(file.status());
+    if (file.ok() && absl::StripAsciiWhitespace(*file) == *stored) return stored;
+  }
+  const std::string id = RandomId();
+  Batch batch;
+  PERCH_RETURN_IF_ERROR(ForgetLocal(*services.database, layout::kLocal, batch));
+  batch.Put(layout::kNodeId, id);
+  PERCH_RETURN_IF_ERROR(services.database->Write(batch, Durability::kSynced));
+  PERCH_RETURN_IF_ERROR(PublishFile(services.home.node_file(), id + "\n"));
+  return id;
+}
+
+absl::StatusOr<std::optional<std::string>> JoinedCluster(const Services& services) {
+  absl::StatusOr<std::string> id =
+      services.database->Get(layout::kJoined + services.config().cluster.prefix);
+  if (absl::IsNotFound(id.status())) return std::nullopt;
+  PERCH_RETURN_IF_ERROR(id.status());
+  return *std::move(id);
+}
+
+absl::Status Enrol(const ClusterConfig& config, EtcdClient& etcd, const std::string& self) {
+  while (true) {
+    cluster::v1::Member own;
+    *own.mutable_join_time() = ToProto(absl::Now());
+    bool is_name_taken = false;
+    PERCH_ASSIGN_OR_RETURN(const int64_t revision,
+                           etcd.Scan(layout::kMembers, true, [&](const EtcdClient::Page& page) {
+                             for (const etcd::Entry& entry : page) {
+                               const auto member = ValueAs<cluster::v1::Member>(entry);
+                               if (member.id() == self) own = member;
+                               is_name_taken |= member.id() != self &&
+                                                member.name() == config.name &&
+                                                !member.has_remove_time();
+                             }
+                             return absl::OkStatus();
+                           }));
+    if (own.has_remove_time() || (own.name() == config.name && own.address() == config.advertise))
+      return absl::OkStatus();
+    if (is_name_taken) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "the cluster has a node ", config.name,
+          " with another home directory; choose another cluster.name, or, if that home is gone for "
+          "good, run `perch node remove ",
+          config.name, "` on another node"));
+    }
+    own.set_id(self);
+    own.set_name(config.name);
+    own.set_address(config.advertise);
+    PERCH_ASSIGN_OR_RETURN(const etcd::Outcome outcome,
+                           etcd.Run(Txn()
+                                        .IfNoneNewer(layout::kMembers, revision)
+                                        .Put(layout::kMembers + self, own.SerializeAsString())));
+    if (outcome.held()) return absl::OkStatus();
+  }
+}
+
+absl::StatusOr<std::string> Join(Services& services, EtcdClient& etcd, const std::string& self) {
+  const ClusterConfig& config = services.config().cluster;
+  PERCH_ASSIGN_OR_RETURN(const cluster::v1::Charter charter, FoundOrRead(etcd, self));
+  const bool is_founder = charter.founder() == self;
+  PERCH_RETURN_IF_ERROR(Enrol(config, etcd, self));
+  PERCH_RETURN_IF_ERROR(ClaimStoredKeys(services, etcd, self));
+  for (const char* prefix : layout::kCanaryPrefixes) {
+    PERCH_RETURN_IF_ERROR(ShareStored(services, etcd, prefix));
+  }
+  // Another's tokens would let their holders into a cluster that never admitted them.
+  if (is_founder) PERCH_RETURN_IF_ERROR(ShareStored(services, etcd, kTokenPrefix));
+  if (!is_founder && !services.tokens.List().tokens().empty()) {
+    LogWarning("the cluster's tokens replace this node's");
+  }
+  Batch batch;
+  PERCH_RETURN_IF_ERROR(ForgetLocal(*services.database, layout::kJoined, batch));
+  PERCH_RETURN_IF_ERROR(ForgetLocal(*services.database, layout::kKnownMembers, batch));
+  batch.Put(layout::kJoined + config.prefix, charter.cluster_id());
+  PERCH_RETURN_IF_ERROR(services.database->Write(batch, Durability::kSynced));
+  LogInfo("joined", {{"node", self}, {"cluster", charter.cluster_id()}});
+  return charter.cluster_id();
+}
+
+}  // namespace perch

@@ -1,0 +1,3 @@
+perch_test(cluster_test
+  SOURCES merging_test.cc placement_test.cc
+  DEPENDS perch_cluster)
