@@ -69,14 +69,15 @@ absl::Status NoneHasLabels(const v1::SessionSpec& spec) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Candidate>> RankNodes(const v1::SessionSpec& spec, const Config& config,
-                                                 std::vector<Candidate> nodes) {
+absl::StatusOr<std::vector<NodeCandidate>> RankNodes(const v1::SessionSpec& spec,
+                                                     const Config& config,
+                                                     std::vector<NodeCandidate> nodes) {
   const v1::Workspace& workspace = spec.workspace();
   const std::string path = PathOf(workspace);
   const std::string* shared = SharedRootOf(path, config.placement);
   // A path means the files of the machine that was asked, unless the caller chose the machines.
   const bool stays = !path.empty() && shared == nullptr && spec.node_labels().empty();
-  std::erase_if(nodes, [&](const Candidate& candidate) {
+  std::erase_if(nodes, [&](const NodeCandidate& candidate) {
     return stays ? !candidate.node.is_self() : !HasLabels(candidate.node, spec);
   });
   if (nodes.empty()) return NoneHasLabels(spec);
@@ -84,7 +85,7 @@ absl::StatusOr<std::vector<Candidate>> RankNodes(const v1::SessionSpec& spec, co
   // Agents that edit in place take turns in their node's queue, so all in one tree go to one node.
   const bool takes_turns = shared != nullptr && workspace.has_directory() && spec.has_agent() &&
                            spec.agent().access() != v1::ACCESS_READ_ONLY && !workspace.shared();
-  std::ranges::stable_sort(nodes, {}, [&](const Candidate& candidate) {
+  std::ranges::stable_sort(nodes, {}, [&](const NodeCandidate& candidate) {
     const v1::Node& node = candidate.node;
     const double load = static_cast<double>(node.queued() + node.running()) /
                         std::max<uint32_t>(node.max_running(), 1);
@@ -94,12 +95,12 @@ absl::StatusOr<std::vector<Candidate>> RankNodes(const v1::SessionSpec& spec, co
                       !node.is_self());
   });
   const int fewest = CountMissing(nodes.front().node, spec, config);
-  std::erase_if(nodes, [&](const Candidate& candidate) {
+  std::erase_if(nodes, [&](const NodeCandidate& candidate) {
     return CountMissing(candidate.node, spec, config) > fewest;
   });
   // Then none looks free, and the order alone decides.
   if (takes_turns) {
-    for (Candidate& candidate : nodes) candidate.node.clear_max_running();
+    for (NodeCandidate& candidate : nodes) candidate.node.clear_max_running();
   }
   return nodes;
 }

@@ -11,7 +11,7 @@
 
 namespace perch {
 
-struct Candidate {
+struct NodeCandidate {
   bool is_free() const { return node.queued() + node.running() < node.max_running(); }
 
   // With its id, name and `is_self`.
@@ -23,7 +23,8 @@ struct Candidate {
 // The nodes that may run `spec`, best first: those that are ready, then those with its agent and
 // its proxy, then the least loaded, then this one. `config` is this node's. FAILED_PRECONDITION if
 // no node has the labels.
-absl::StatusOr<std::vector<Candidate>> RankNodes(const v1::SessionSpec& spec, const Config& config,
-                                                 std::vector<Candidate> nodes);
+absl::StatusOr<std::vector<NodeCandidate>> RankNodes(const v1::SessionSpec& spec,
+                                                     const Config& config,
+                                                     std::vector<NodeCandidate> nodes);
 
 }  // namespace perch

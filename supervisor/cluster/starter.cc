@@ -27,8 +27,8 @@ bool IsWorthAnother(const absl::Status& status) {
 
 }  // namespace
 
-std::vector<Candidate> Starter::Candidates() {
-  std::vector<Candidate> candidates;
+std::vector<NodeCandidate> Starter::Candidates() {
+  std::vector<NodeCandidate> candidates;
   const v1::Node own = presence_.Glance();
   const std::vector<Peer> peers = node_.roster.Active();
   const absl::Time now = SteadyNow();
@@ -37,7 +37,7 @@ std::vector<Candidate> Starter::Candidates() {
     Lately& lately = lately_[peer.id()];
     while (!lately.sent.empty() && now - lately.sent.front() > kReportLag) lately.sent.pop_front();
     const bool is_self = peer.id() == node_.self();
-    Candidate& candidate = candidates.emplace_back();
+    NodeCandidate& candidate = candidates.emplace_back();
     v1::Node& node = candidate.node = is_self ? own : peer.presence.value_or(v1::Node());
     node.set_id(peer.id());
     node.set_is_self(is_self);
@@ -110,7 +110,7 @@ Started Starter::Place(const Offer& offer) {
   std::set<std::string> failed;
   for (const bool only_if_free : {true, false}) {
     size_t offers = 0;
-    for (const Candidate& candidate : *ranked) {
+    for (const NodeCandidate& candidate : *ranked) {
       const bool looks_free = candidate.is_free() && !candidate.is_doubtful &&
                               candidate.node.state() == v1::NODE_STATE_READY;
       if (only_if_free && (!looks_free || ranked->size() == 1)) continue;

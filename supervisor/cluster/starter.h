@@ -39,7 +39,7 @@ class Starter {
                                                   const Offer& offer);
   // The answer for a request that could not be placed, unless its key has a node.
   absl::Status OwnerOr(const Offer& offer, absl::Status refusal);
-  std::vector<Candidate> Candidates();
+  std::vector<NodeCandidate> Candidates();
 
   const NodeContext& node_;
   Locator& locator_;

@@ -84,7 +84,7 @@ absl::StatusOr<std::string> FetchBaseCommit(const Services& services,
   absl::StatusOr<std::string> commit =
       FetchCommit(Git(BasicVariables(services.environment, config.pass_variables)),
                   record.worktree(), session.spec().workspace().revision(), config.store.retention,
-                  Patience(config.limits.fetch_timeout, std::move(stop)));
+                  Allowance(config.limits.fetch_timeout, std::move(stop)));
   if (commit.ok()) return commit;
   return absl::FailedPreconditionError(absl::StrCat(
       "cannot fetch from ", OneLine(record.worktree().git_url(), 300), ": ",

@@ -20,11 +20,11 @@ namespace {
 
 constexpr absl::string_view kRemovedSuffix = ".removed";
 
-absl::Status AwaitFlock(int fd, int kind, const Patience& patience) {
+absl::Status AwaitFlock(int fd, int kind, const Allowance& allowance) {
   while (flock(fd, kind | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK && errno != EINTR) return ErrnoError("flock");
-    PERCH_RETURN_IF_ERROR(patience.Check());
-    absl::SleepFor(Patience::kInterval);
+    PERCH_RETURN_IF_ERROR(allowance.Check());
+    absl::SleepFor(Allowance::kInterval);
   }
   return absl::OkStatus();
 }
@@ -70,25 +70,25 @@ absl::StatusOr<bool> RemoveIfUnused(const std::string& directory, absl::Time cut
 
 }  // namespace
 
-absl::StatusOr<UniqueFd> UseCache(const std::string& directory, const Patience& patience) {
+absl::StatusOr<UniqueFd> UseCache(const std::string& directory, const Allowance& allowance) {
   for (;;) {
-    PERCH_RETURN_IF_ERROR(patience.Check());
+    PERCH_RETURN_IF_ERROR(allowance.Check());
     PERCH_RETURN_IF_ERROR(MakeDirectoriesDurably(directory));
     UniqueFd held = OpenUntrusted(directory, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     if (!held.valid() && errno == ENOENT) continue;
     if (!held.valid()) return ErrnoError(directory);
-    PERCH_RETURN_IF_ERROR(AwaitFlock(held.get(), LOCK_SH, patience));
+    PERCH_RETURN_IF_ERROR(AwaitFlock(held.get(), LOCK_SH, allowance));
     if (!IsStillAt(held.get(), directory)) continue;
     PERCH_RETURN_IF_ERROR(NoteUse(directory));
     return held;
   }
 }
 
-absl::StatusOr<UniqueFd> LockCache(const std::string& directory, const Patience& patience) {
+absl::StatusOr<UniqueFd> LockCache(const std::string& directory, const Allowance& allowance) {
   const std::string path = JoinPath(directory, "lock");
   UniqueFd lock = OpenUntrusted(path, O_RDWR | O_CREAT);
   if (!lock.valid()) return ErrnoError(path);
-  PERCH_RETURN_IF_ERROR(AwaitFlock(lock.get(), LOCK_EX, patience));
+  PERCH_RETURN_IF_ERROR(AwaitFlock(lock.get(), LOCK_EX, allowance));
   return lock;
 }
 

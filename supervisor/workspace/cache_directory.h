@@ -12,11 +12,11 @@ namespace perch {
 
 // Makes the directory if it is missing, and notes that it was used. It is not removed while the
 // descriptor is open.
-absl::StatusOr<UniqueFd> UseCache(const std::string& directory, const Patience& patience);
+absl::StatusOr<UniqueFd> UseCache(const std::string& directory, const Allowance& allowance);
 
 // Waits until no one else changes a directory that is in use, and keeps others waiting while the
 // descriptor is open.
-absl::StatusOr<UniqueFd> LockCache(const std::string& directory, const Patience& patience);
+absl::StatusOr<UniqueFd> LockCache(const std::string& directory, const Allowance& allowance);
 
 // The file's last change, or the infinite past.
 absl::Time TimeOfStamp(const std::string& path);

@@ -80,9 +80,9 @@ absl::Status PublishRepository(const std::string& draft, const std::string& path
 
 class Fetcher {
  public:
-  Fetcher(const Git& git, const store::v1::WorktreeRecord& worktree, const Patience& patience)
+  Fetcher(const Git& git, const store::v1::WorktreeRecord& worktree, const Allowance& allowance)
       : git_(git),
-        patience_(patience),
+        allowance_(allowance),
         url_(worktree.git_url()),
         directory_(worktree.repository()),
         upstream_(JoinPath(directory_, "upstream.git")),
@@ -96,7 +96,7 @@ class Fetcher {
       return Resolve(revision, revision);
     }
 
-    PERCH_ASSIGN_OR_RETURN(lock_, LockCache(directory_, patience_));
+    PERCH_ASSIGN_OR_RETURN(lock_, LockCache(directory_, allowance_));
     RemoveGitLeftovers(upstream_);
     if (!PathExists(upstream_)) PERCH_RETURN_IF_ERROR(Clone());
     if (!PathExists(local_)) PERCH_RETURN_IF_ERROR(MakeLocal());
@@ -125,7 +125,7 @@ class Fetcher {
         "tree") {
       return absl::OkStatus();
     }
-    PERCH_RETURN_IF_ERROR(patience_.Check());
+    PERCH_RETURN_IF_ERROR(allowance_.Check());
     return absl::FailedPreconditionError(
         absl::StrCat("the commit ", commit, " has no directory \"", OneLine(path, 200), "\""));
   }
@@ -138,7 +138,7 @@ class Fetcher {
     const std::string stamp = JoinPath(directory_, "tidied");
     if (TimeOfStamp(stamp) > absl::Now() - interval) return;
     if (!lock_.valid()) {
-      absl::StatusOr<UniqueFd> lock = LockCache(directory_, Patience(Patience::kInterval, {}));
+      absl::StatusOr<UniqueFd> lock = LockCache(directory_, Allowance(Allowance::kInterval, {}));
       if (!lock.ok()) return;
       lock_ = *std::move(lock);
     }
@@ -163,7 +163,7 @@ class Fetcher {
     program.environment["SSH_ASKPASS_REQUIRE"] = "never";
     program.environment["GCM_INTERACTIVE"] = "never";
     PERCH_ASSIGN_OR_RETURN(std::string output,
-                           RunTethered(std::move(program), lock_.get(), patience_));
+                           RunTethered(std::move(program), lock_.get(), allowance_));
     if (output.ends_with('\n')) output.pop_back();
     return output;
   }
@@ -173,7 +173,7 @@ class Fetcher {
   }
 
   absl::Status NoCommit(const std::string& revision, absl::string_view cause) const {
-    PERCH_RETURN_IF_ERROR(patience_.Check());
+    PERCH_RETURN_IF_ERROR(allowance_.Check());
     return absl::FailedPreconditionError(
         absl::StrCat("it has no commit \"", OneLine(revision.empty() ? "HEAD" : revision, 80), "\"",
                      cause.empty() ? "" : ": ", cause));
@@ -309,7 +309,7 @@ class Fetcher {
   }
 
   const Git& git_;
-  const Patience& patience_;
+  const Allowance& allowance_;
   const std::string url_;
   const std::string directory_;
   const std::string upstream_;
@@ -321,10 +321,10 @@ class Fetcher {
 
 absl::StatusOr<std::string> FetchCommit(const Git& git, const store::v1::WorktreeRecord& worktree,
                                         const std::string& revision, absl::Duration retention,
-                                        const Patience& patience) {
+                                        const Allowance& allowance) {
   PERCH_ASSIGN_OR_RETURN(const ActingAs acting, ActAs(worktree.owner()));
-  PERCH_ASSIGN_OR_RETURN(const UniqueFd in_use, UseCache(worktree.repository(), patience));
-  Fetcher fetcher(git, worktree, patience);
+  PERCH_ASSIGN_OR_RETURN(const UniqueFd in_use, UseCache(worktree.repository(), allowance));
+  Fetcher fetcher(git, worktree, allowance);
   PERCH_ASSIGN_OR_RETURN(std::string commit, fetcher.Fetch(revision));
   PERCH_RETURN_IF_ERROR(fetcher.CheckSubdirectory(commit, worktree.subdirectory()));
   fetcher.TidyIfDue(retention);

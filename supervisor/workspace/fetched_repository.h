@@ -25,6 +25,6 @@ namespace perch {
 // repeat after a crash. The URL and `revision` have passed the checks of policy/git_url.h.
 absl::StatusOr<std::string> FetchCommit(const Git& git, const store::v1::WorktreeRecord& worktree,
                                         const std::string& revision, absl::Duration retention,
-                                        const Patience& patience);
+                                        const Allowance& allowance);
 
 }  // namespace perch

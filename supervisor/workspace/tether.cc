@@ -26,9 +26,9 @@ status=$?
 { kill $!; wait; } 2>/dev/null
 exit $status)sh";
 
-absl::Status AwaitTethered(pid_t pid, int output, int errors, const Patience& patience) {
-  while (!AwaitExit(pid, Patience::kInterval)) {
-    PERCH_RETURN_IF_ERROR(patience.Check());
+absl::Status AwaitTethered(pid_t pid, int output, int errors, const Allowance& allowance) {
+  while (!AwaitExit(pid, Allowance::kInterval)) {
+    PERCH_RETURN_IF_ERROR(allowance.Check());
     if (FileSize(output).value_or(0) + FileSize(errors).value_or(0) > kMaxTetheredBytes) {
       return absl::ResourceExhaustedError("git printed too much");
     }
@@ -38,19 +38,19 @@ absl::Status AwaitTethered(pid_t pid, int output, int errors, const Patience& pa
 
 }  // namespace
 
-Patience::Patience(absl::Duration timeout, std::stop_token stop)
+Allowance::Allowance(absl::Duration timeout, std::stop_token stop)
     : timeout_(timeout),
       deadline_(timeout == absl::ZeroDuration() ? absl::InfiniteFuture() : absl::Now() + timeout),
       stop_(std::move(stop)) {}
 
-absl::Status Patience::Check() const {
+absl::Status Allowance::Check() const {
   if (stop_.stop_requested()) return absl::CancelledError("it was stopped");
   if (absl::Now() < deadline_) return absl::OkStatus();
   return absl::DeadlineExceededError("it took longer than " + absl::FormatDuration(timeout_));
 }
 
-absl::StatusOr<std::string> RunTethered(Program program, int lock_fd, const Patience& patience) {
-  PERCH_RETURN_IF_ERROR(patience.Check());
+absl::StatusOr<std::string> RunTethered(Program program, int lock_fd, const Allowance& allowance) {
+  PERCH_RETURN_IF_ERROR(allowance.Check());
   const std::string name = program.argv[0];
   program.argv.insert(program.argv.begin(), {"/bin/sh", "-c", kTetherScript, "tether"});
   PERCH_ASSIGN_OR_RETURN(const UniqueFd output, MemoryFile(""));
@@ -59,7 +59,7 @@ absl::StatusOr<std::string> RunTethered(Program program, int lock_fd, const Pati
   PERCH_ASSIGN_OR_RETURN(const pid_t pid, Spawn(program, {-1, output.get(), errors.get(), lock_fd,
                                                           tether.read.get()}));
 
-  const absl::Status ended = AwaitTethered(pid, output.get(), errors.get(), patience);
+  const absl::Status ended = AwaitTethered(pid, output.get(), errors.get(), allowance);
   if (!ended.ok()) kill(-pid, SIGKILL);
   int wait_status = 0;
   if (TEMP_FAILURE_RETRY(waitpid(pid, &wait_status, 0)) < 0) return ErrnoError("waitpid");

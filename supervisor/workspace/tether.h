@@ -9,10 +9,10 @@
 namespace perch {
 
 // How long some work may go on, over all its steps.
-class Patience {
+class Allowance {
  public:
   // A `timeout` of zero is none.
-  Patience(absl::Duration timeout, std::stop_token stop);
+  Allowance(absl::Duration timeout, std::stop_token stop);
 
   // CANCELLED or DEADLINE_EXCEEDED once it has run out.
   absl::Status Check() const;
@@ -26,8 +26,8 @@ class Patience {
   std::stop_token stop_;
 };
 
-// Runs `program` as RunTool does. Its process group is killed when `patience` runs out or this
+// Runs `program` as RunTool does. Its process group is killed when `allowance` runs out or this
 // process dies, and until then a flock on `lock_fd`, which may be -1, stays held.
-absl::StatusOr<std::string> RunTethered(Program program, int lock_fd, const Patience& patience);
+absl::StatusOr<std::string> RunTethered(Program program, int lock_fd, const Allowance& allowance);
 
 }  // namespace perch

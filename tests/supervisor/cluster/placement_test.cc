@@ -26,11 +26,11 @@ class PlacementTest : public testing::Test {
     const auto ranked = RankNodes(spec_, config_, nodes_);
     if (!ranked.ok()) return std::string(ranked.status().message());
     std::string ids;
-    for (const Candidate& candidate : *ranked) ids += candidate.node.id();
+    for (const NodeCandidate& candidate : *ranked) ids += candidate.node.id();
     return ids;
   }
 
-  std::vector<Candidate> nodes_;
+  std::vector<NodeCandidate> nodes_;
   Config config_;
   v1::SessionSpec spec_;
 };
