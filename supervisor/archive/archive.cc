@@ -100,9 +100,11 @@ class ObjectArchive final : public Archive {
 
   absl::StatusOr<v1::PurgeArtifactsResponse> Purge(const std::string& tenant,
                                                    const v1::PurgeArtifactsRequest& request,
-                                                   const std::set<std::string>& node_ids) override {
-    return PurgeOrphans(records_, tenant, request, node_ids,
-                        [this](const std::string& ref) { loans_->End(ref); });
+                                                   const std::set<std::string>& node_ids,
+                                                   std::set<std::string>& owners) override {
+    return PurgeOrphans(
+        records_, tenant, request, node_ids, [this](const std::string& ref) { loans_->End(ref); },
+        &owners);
   }
 
  private:

@@ -43,10 +43,12 @@ class Archive {
   virtual absl::StatusOr<v1::Artifact> SetPinned(const std::string& tenant, const std::string& ref,
                                                  bool pinned) = 0;
   // Applies the request's other conditions to each of its `refs`. If it has none, then to all that
-  // was copied by nodes other than `node_ids`, which purge their own.
-  virtual absl::StatusOr<v1::PurgeArtifactsResponse> Purge(
-      const std::string& tenant, const v1::PurgeArtifactsRequest& request,
-      const std::set<std::string>& node_ids = {}) = 0;
+  // was copied by nodes other than `node_ids`, which purge their own. It adds the selected
+  // artifacts' owners to `owners`.
+  virtual absl::StatusOr<v1::PurgeArtifactsResponse> Purge(const std::string& tenant,
+                                                           const v1::PurgeArtifactsRequest& request,
+                                                           const std::set<std::string>& node_ids,
+                                                           std::set<std::string>& owners) = 0;
 };
 
 }  // namespace perch

@@ -15,6 +15,7 @@ class OrphanPurger {
       : archive_(archive), tenant_(tenant), request_(request), on_purged_(on_purged) {}
 
   const v1::PurgeArtifactsResponse& response() const { return response_; }
+  const std::set<std::string>& owners() const { return owners_; }
 
   absl::Status PurgeNamed() {
     // All are looked up first, so that a mistyped ref purges nothing.
@@ -119,13 +120,14 @@ absl::StatusOr<ArtifactStore::Record> PinOrphan(const ArchivedRecords& archive,
 absl::StatusOr<v1::PurgeArtifactsResponse> PurgeOrphans(
     const ArchivedRecords& archive, const std::string& tenant,
     const v1::PurgeArtifactsRequest& request, const std::set<std::string>& node_ids,
-    const std::function<void(const std::string&)>& on_purged) {
+    const std::function<void(const std::string&)>& on_purged, std::set<std::string>* owners) {
   PERCH_RETURN_IF_ERROR(CheckPurgeRequest(request));
   OrphanPurger purger(archive, tenant, request, on_purged);
   const auto purge = [&](const std::string& ref) { return purger.PurgeOne(ref, node_ids); };
   PERCH_RETURN_IF_ERROR(request.refs().empty()
                             ? archive.ListRefs(tenant, request.owner(), node_ids, purge)
                             : purger.PurgeNamed());
+  if (owners != nullptr) owners->insert(purger.owners().begin(), purger.owners().end());
   return purger.response();
 }
 

@@ -20,10 +20,11 @@ absl::StatusOr<ArtifactStore::Record> PinOrphan(const ArchivedRecords& archive,
                                                 bool pinned);
 
 // As Purge, quotes included. A request without refs leaves out what the nodes `node_ids` copied.
-// `on_purged` gets each ref whose bytes are gone.
+// `on_purged` gets each ref whose bytes are gone, and `owners` their owners.
 absl::StatusOr<v1::PurgeArtifactsResponse> PurgeOrphans(
     const ArchivedRecords& archive, const std::string& tenant,
     const v1::PurgeArtifactsRequest& request, const std::set<std::string>& node_ids,
-    const std::function<void(const std::string&)>& on_purged);
+    const std::function<void(const std::string&)>& on_purged,
+    std::set<std::string>* owners = nullptr);
 
 }  // namespace perch

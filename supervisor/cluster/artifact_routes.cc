@@ -10,6 +10,37 @@
 namespace perch {
 namespace {
 
+// Purges what no node has any more: artifacts in the archive, and their quotes in heirs' records.
+absl::StatusOr<v1::PurgeArtifactsResponse> PurgeLeftBehind(
+    const Routing& routing, FrontCall& call, const v1::PurgeArtifactsRequest& request) {
+  const std::vector<Peer> peers = routing.node.roster.Active();
+  v1::PurgeArtifactsResponse response;
+  std::set<std::string> owners;
+  if (routing.node.archive != nullptr) {
+    std::set<std::string> active;
+    for (const Peer& peer : peers) active.insert(peer.id());
+    PERCH_ASSIGN_OR_RETURN(
+        response, routing.node.archive->Purge(call.caller().tenant, request, active, owners));
+  } else if (!request.owner().empty() && !request.has_older_than()) {
+    owners.insert(request.owner());
+  }
+  if (owners.empty()) return response;
+  cluster::v1::ClearQuotesRequest clear;
+  clear.set_tenant(call.caller().tenant);
+  clear.mutable_session_ids()->Assign(owners.begin(), owners.end());
+  clear.set_dry_run(request.dry_run());
+  const std::vector<Reply> replies =
+      CallEach(TargetsOf(peers), kClearQuotesPath, clear.SerializeAsString(), call.Options());
+  for (size_t index = 0; index < peers.size(); ++index) {
+    const auto answer = Parsed<cluster::v1::ClearQuotesResponse>(replies[index]);
+    if (!answer.ok()) response.add_unanswered_nodes(peers[index].member.name());
+    // The archive has counted the same sessions.
+    if (answer.ok() && answer->cleared_sessions() > response.cleared_sessions())
+      response.set_cleared_sessions(answer->cleared_sessions());
+  }
+  return response;
+}
+
 // Purges the refs of `request`, each where it is. All are found first, so that a mistyped one
 // purges nothing.
 absl::StatusOr<v1::PurgeArtifactsResponse> PurgeRefs(const Routing& routing, FrontCall& call,
@@ -32,21 +63,11 @@ absl::StatusOr<v1::PurgeArtifactsResponse> PurgeRefs(const Routing& routing, Fro
   for (const auto& [id, part] : parts) {
     PERCH_ASSIGN_OR_RETURN(
         responses.emplace_back(),
-        id.empty() ? routing.node.archive->Purge(tenant, part)
+        id.empty() ? PurgeLeftBehind(routing, call, part)
                    : CallOne<v1::PurgeArtifactsResponse>(routing.node.roster.Find(id).target,
                                                          call.path(), part, call.Options()));
   }
   return Merge(request, responses);
-}
-
-// What removed nodes have left in the archive.
-absl::StatusOr<v1::PurgeArtifactsResponse> PurgeOrphans(const Routing& routing,
-                                                        const std::string& tenant,
-                                                        const v1::PurgeArtifactsRequest& request) {
-  if (routing.node.archive == nullptr) return v1::PurgeArtifactsResponse();
-  std::set<std::string> active;
-  for (const Peer& peer : routing.node.roster.Active()) active.insert(peer.id());
-  return routing.node.archive->Purge(tenant, request, active);
 }
 
 }  // namespace
@@ -114,11 +135,8 @@ absl::Status RoutePurge(const Routing& routing, const FrontCallPtr& call) {
   PERCH_ASSIGN_OR_RETURN(
       const auto on_nodes,
       Gather<v1::PurgeArtifactsResponse>(routing, *call, request, absl::InfiniteDuration()));
-  PERCH_ASSIGN_OR_RETURN(const auto archived,
-                         PurgeOrphans(routing, call->caller().tenant, request));
-  v1::PurgeArtifactsResponse response = Merge(request, {on_nodes, archived});
-  *response.mutable_unanswered_nodes() = on_nodes.unanswered_nodes();
-  call->Answer(response.SerializeAsString());
+  PERCH_ASSIGN_OR_RETURN(const auto left, PurgeLeftBehind(routing, *call, request));
+  call->Answer(Merge(request, {on_nodes, left}).SerializeAsString());
   return absl::OkStatus();
 }
 

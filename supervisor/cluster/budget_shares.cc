@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "base/on_loop.h"
 #include "supervisor/cluster/layout.h"
-#include "supervisor/cluster/on_loop.h"
 
 namespace perch {
 namespace {

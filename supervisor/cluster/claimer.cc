@@ -2,9 +2,9 @@
 
 #include "base/crash_point.h"
 #include "base/ids.h"
+#include "base/on_loop.h"
 #include "supervisor/cluster/errors.h"
 #include "supervisor/cluster/inheritance.h"
-#include "supervisor/cluster/on_loop.h"
 #include "supervisor/telemetry/log.h"
 
 namespace perch {

@@ -1,12 +1,12 @@
 #include "supervisor/cluster/cluster_node.h"
 
+#include "base/on_loop.h"
 #include "base/steady_time.h"
 #include "supervisor/cluster/administration.h"
 #include "supervisor/cluster/budget_shares.h"
 #include "supervisor/cluster/errors.h"
 #include "supervisor/cluster/front.h"
 #include "supervisor/cluster/joining.h"
-#include "supervisor/cluster/on_loop.h"
 #include "supervisor/cluster/peer_server.h"
 #include "supervisor/cluster/run_publisher.h"
 #include "supervisor/cluster/shared_changes.h"

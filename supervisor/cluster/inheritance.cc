@@ -1,9 +1,10 @@
 #include "supervisor/cluster/inheritance.h"
 
+#include "base/on_loop.h"
 #include "base/stored_message.h"
 #include "routing/canary/assignment.h"
 #include "supervisor/cluster/errors.h"
-#include "supervisor/cluster/on_loop.h"
+#include "supervisor/sessions/purge.h"
 #include "supervisor/telemetry/log.h"
 
 namespace perch {
@@ -46,6 +47,23 @@ v1::Session LostWith(const Peer& removed, const KeyName& key, const cluster::v1:
   return AsLost(UnreachableSession(key, claim, removed.member.name()),
                 absl::StrCat("node ", removed.member.name(), " was removed from the cluster"),
                 removed.member.remove_time());
+}
+
+absl::StatusOr<size_t> ClearInheritedQuotes(Services& services,
+                                            const cluster::v1::ClearQuotesRequest& request) {
+  size_t count = 0;
+  for (const std::string& id : request.session_ids()) {
+    const auto record = services.journal.Load(id);
+    if (absl::IsNotFound(record.status())) continue;
+    PERCH_RETURN_IF_ERROR(record.status());
+    const std::string& ref = record->session().stdout().ref();
+    if (ref.empty() || !absl::IsNotFound(services.artifacts.Find(request.tenant(), ref).status()))
+      continue;
+    PERCH_ASSIGN_OR_RETURN(const auto cleared,
+                           ClearStoredQuotes(services, request.tenant(), {id}, request.dry_run()));
+    count += cleared.size();
+  }
+  return count;
 }
 
 void Inheritance::Start() {

@@ -21,6 +21,10 @@ absl::StatusOr<std::optional<v1::Session>> FindArchived(const NodeContext& node,
 // What is said of a removed node's session that has no such record.
 v1::Session LostWith(const Peer& removed, const KeyName& key, const cluster::v1::Claim& claim);
 
+// For the sessions whose output this node does not have. Returns how many had quotes. It blocks.
+absl::StatusOr<size_t> ClearInheritedQuotes(Services& services,
+                                            const cluster::v1::ClearQuotesRequest& request);
+
 // Takes over the keys of removed nodes whose heir this one is. Each gets its session's final
 // record, or one that says LOST, and so expires here in time like any other.
 class Inheritance {

@@ -177,6 +177,9 @@ v1::PurgeArtifactsResponse Merge(const v1::PurgeArtifactsRequest&,
                                  const std::vector<v1::PurgeArtifactsResponse>& parts) {
   v1::PurgeArtifactsResponse sum;
   for (const v1::PurgeArtifactsResponse& part : parts) {
+    for (const std::string& node : part.unanswered_nodes()) {
+      if (std::ranges::count(sum.unanswered_nodes(), node) == 0) sum.add_unanswered_nodes(node);
+    }
     sum.set_purged(sum.purged() + part.purged());
     sum.set_freed_bytes(sum.freed_bytes() + part.freed_bytes());
     sum.set_kept(sum.kept() + part.kept());

@@ -5,10 +5,10 @@
 #include "absl/strings/strip.h"
 #include "base/format_version.h"
 #include "base/ids.h"
+#include "base/on_loop.h"
 #include "base/stored_message.h"
 #include "supervisor/cluster/errors.h"
 #include "supervisor/cluster/layout.h"
-#include "supervisor/cluster/on_loop.h"
 
 namespace perch {
 namespace {

@@ -10,6 +10,7 @@
 #include "perch/cluster/v1/cluster.grpc.pb.h"
 #include "routing/http/server.h"
 #include "supervisor/access/call_status.h"
+#include "supervisor/cluster/inheritance.h"
 
 namespace perch {
 namespace {
@@ -36,6 +37,16 @@ class PeerService final : public cluster::v1::PeerService::CallbackService {
                                     cluster::v1::CatchUpResponse*) override {
     return OnPool(context, [=, this] {
       return node_.mirror.AwaitRevision(request->revision(), absl::Seconds(1));
+    });
+  }
+
+  grpc::ServerUnaryReactor* ClearQuotes(Context* context,
+                                        const cluster::v1::ClearQuotesRequest* request,
+                                        cluster::v1::ClearQuotesResponse* response) override {
+    return OnPool(context, [=, this]() -> absl::Status {
+      PERCH_ASSIGN_OR_RETURN(const size_t cleared, ClearInheritedQuotes(node_.services, *request));
+      response->set_cleared_sessions(cleared);
+      return absl::OkStatus();
     });
   }
 

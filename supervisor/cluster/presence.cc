@@ -2,6 +2,7 @@
 
 #include <google/protobuf/util/message_differencer.h>
 
+#include "base/on_loop.h"
 #include "base/process.h"
 #include "base/steady_time.h"
 #include "base/text.h"
@@ -9,7 +10,6 @@
 #include "supervisor/cluster/errors.h"
 #include "supervisor/cluster/joining.h"
 #include "supervisor/cluster/layout.h"
-#include "supervisor/cluster/on_loop.h"
 #include "supervisor/telemetry/log.h"
 
 namespace perch {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/proto_time.h"
+
 namespace perch {
 
 void Roster::Connect(Peer& peer) const {
@@ -51,7 +53,9 @@ std::vector<Peer> Roster::All() const {
   const std::lock_guard lock(mutex_);
   all.reserve(peers_.size());
   for (const auto& [id, peer] : peers_) all.push_back(peer);
-  std::ranges::stable_sort(all, {}, [](const Peer& peer) -> auto& { return peer.member.name(); });
+  std::ranges::stable_sort(all, {}, [](const Peer& peer) {
+    return std::pair(peer.member.name(), FromProto(peer.member.join_time()));
+  });
   return all;
 }
 

@@ -13,6 +13,7 @@ namespace perch {
 
 inline constexpr char kLocatePath[] = "/perch.cluster.v1.PeerService/Locate";
 inline constexpr char kCatchUpPath[] = "/perch.cluster.v1.PeerService/CatchUp";
+inline constexpr char kClearQuotesPath[] = "/perch.cluster.v1.PeerService/ClearQuotes";
 inline constexpr char kDescribePath[] = "/perch.cluster.v1.PeerService/Describe";
 // For a call that its node answers from memory or with a few reads.
 inline constexpr absl::Duration kQuickCall = absl::Seconds(4);
@@ -45,7 +46,7 @@ class Roster {
 
   // An unknown id gives a node that cannot be reached.
   Peer Find(const std::string& id) const;
-  // By name.
+  // By name, and then the oldest first.
   std::vector<Peer> All() const;
   // Those that are not removed.
   std::vector<Peer> Active() const;

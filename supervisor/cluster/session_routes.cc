@@ -151,13 +151,14 @@ class Watching final : public Pursuit<v1::WatchSessionRequest> {
   }
 
   void OnUnreachable(const absl::StatusOr<v1::Session>& session, const absl::Status& why) override {
-    if (request_.no_follow()) return call_->End(why);
-    if (!session.ok() || std::exchange(has_told_, true)) return TryAfter(kAskAgain);
+    const auto go_on = [this, self = shared_from_this(), why] {
+      request_.no_follow() ? call_->End(why) : TryAfter(kAskAgain);
+    };
+    if (!session.ok() || std::exchange(has_told_, true)) return go_on();
     v1::WatchSessionResponse response;
     response.set_cursor(EventReader::WithoutState(request_.cursor()));
     *response.mutable_session() = *session;
-    call_->Send(response.SerializeAsString(),
-                [this, self = shared_from_this()] { TryAfter(kAskAgain); });
+    call_->Send(response.SerializeAsString(), go_on);
   }
 
   // The last that the client got says UNREACHABLE.

@@ -1,9 +1,9 @@
 #include "supervisor/sessions/purge.h"
 
-#include <future>
 #include <set>
 
 #include "absl/time/clock.h"
+#include "base/on_loop.h"
 #include "base/proto_time.h"
 #include "supervisor/sessions/lifecycle.h"
 #include "supervisor/sessions/retention.h"
@@ -102,13 +102,8 @@ class Purger {
   }
 
   absl::Status ClearSessions(const Names& owners) {
-    const auto removed = std::make_shared<std::promise<absl::StatusOr<Names>>>();
-    auto result = removed->get_future();
-    services_.loop.Post(
-        [&services = services_, tenant = tenant_, owners, dry_run = request_.dry_run(), removed] {
-          removed->set_value(RemoveQuotes(services, tenant, owners, dry_run));
-        });
-    PERCH_ASSIGN_OR_RETURN(Names cleared, result.get());
+    PERCH_ASSIGN_OR_RETURN(Names cleared,
+                           ClearStoredQuotes(services_, tenant_, owners, request_.dry_run()));
     cleared_.merge(cleared);
     return absl::OkStatus();
   }
@@ -133,6 +128,11 @@ bool ClearQuotes(v1::Session& session) {
     if (session.launched()) session.clear_exit_detail();
   }
   return session.ByteSizeLong() < before;
+}
+
+absl::StatusOr<Names> ClearStoredQuotes(Services& services, const std::string& tenant,
+                                        const Names& ids, bool dry_run) {
+  return OnLoop(services.loop, [&] { return RemoveQuotes(services, tenant, ids, dry_run); });
 }
 
 absl::Status CheckPurgeRequest(const v1::PurgeArtifactsRequest& request) {

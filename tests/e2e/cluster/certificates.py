@@ -22,7 +22,7 @@ class Authority:
     def _make(self, name, *flags):
         certificate, key = self.directory / f"{name}.pem", self.directory / f"{name}.key"
         if not certificate.exists():
-            command = ["openssl", "req", "-x509", "-noenc", "-days", "2", "-subj", f"/CN={name}"]
+            command = ["openssl", "req", "-x509", "-noenc", "-days", "30", "-subj", f"/CN={name}"]
             command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
             command += ["-out", certificate, "-keyout", key, *flags]
             made = subprocess.run(command, capture_output=True)

@@ -68,7 +68,7 @@ def test_agents_that_edit_one_shared_directory_take_turns_whoever_is_asked(clust
     sessions = [node.run("--detach", "--cwd", cluster.shared, edit) for node in nodes]
 
     assert len({session["node"] for session in sessions}) == 1
-    assert [nodes[0].waits_for(session["id"]) for session in sessions[1:]] == ["CHECKOUT"] * 2
+    assert [nodes[0].waits_for(session["id"]) for session in sessions[1:]] == ["CHECKOUT_BUSY"] * 2
 
 
 def test_a_key_names_one_session_on_every_node(cluster):
@@ -143,7 +143,7 @@ def test_artifacts_are_read_kept_and_purged_through_any_node(cluster):
     ref = artifact.content.ref
 
     assert a.api.read(artifact.content) == content
-    assert a.api.read(artifact.content, offset=2, length=4) == b"edle"
+    assert a.api.read(artifact.content, bytes={"offset": 2, "length": 4}) == b"edle"
     assert a.ok("grep", "needle", ref) == b.ok("grep", "needle", ref)
     assert a.ok("project", "--ref", ref) == b.ok("project", "--ref", ref)
     assert a.api.put(*pieces, request_id="once") == artifact
@@ -194,7 +194,7 @@ def test_a_git_url_runs_on_any_node_and_its_diff_comes_back(cluster):
     session = origin.run("echo two > src/a", "--revision", origin.first, "--on", "b")
 
     assert (session["node"], outcome(session)) == ("b", SUCCEEDED)
-    origin.sh("git apply", a.cat(session["diff"]))
+    origin.sh("git apply", a.cat(session["worktree"]["diff"]))
     assert (origin.path / "src/a").read_text() == "two\n"
 
 
@@ -209,3 +209,15 @@ def test_health_and_reflection_are_served_as_on_one_machine(cluster):
     assert check(b"", timeout=DEADLINE) == b"\x08\x01"
     listed = next(reflect(iter([b"\x3a\x00"]), timeout=DEADLINE))
     assert b"perch.v1.SessionService" in listed and b"PeerService" not in listed
+
+
+def test_a_purge_clears_what_the_record_of_a_removed_nodes_session_quotes(cluster):
+    a, b, c = cluster.start(3)
+    session = run_on(a, b, "printf hunter; echo 2")
+    b.ok("drain")
+    a.ok("node", "remove", "b")
+    assert c.rpc.GetSession(id=session.id).session == session
+
+    assert c.rpc.PurgeArtifacts(owner=session.id).cleared_sessions == 1
+
+    assert "hunter2" not in str(c.rpc.GetSession(id=session.id))

@@ -178,6 +178,9 @@ def proxied_nodes(cluster, count, tables=None):
 
 def test_one_canary_counts_every_nodes_sessions_and_is_steered_from_any(cluster):
     labs = proxied_nodes(cluster, 2)
+    # One digest, since units of another proxy would not count together.
+    for lab in labs:
+        lab.install(record=False)
     a, b = cluster.start()
     canary = a.json("canary", "start", "--arms", "direct=1,caveman=1000000")["canary"]
 
@@ -207,7 +210,7 @@ def test_a_violation_on_one_node_halts_the_arm_on_another_even_for_a_session_tha
     violated = faulty.run(path="auto")
 
     assert outcome(violated)[1] == "VIOLATION_CONTENT_ALTERED"
-    wait_until(lambda: a.json("canary", "status")["canary"]["arms"][1].get("halt"), "the halt")
+    wait_until(lambda: a.json("canary", "status")["canary"]["halts"], "the halt")
     (a.work / "go").touch()
     assert route(a.wait(waiting)) == ("DIRECT", "ARM_HALTED")
     assert sound.run(path="auto")["assignment"]["chances"] == {"direct": 1, "caveman": 0}

@@ -29,11 +29,15 @@ def test_the_checker_notices_nodes_that_do_not_share_their_claims(cluster):
 
 def test_the_checker_notices_results_and_claims_that_are_gone(cluster):
     driver = ClusterDriver(cluster, ClusterOptions(**WITHOUT_FAULTS))
+    for node in cluster.start():
+        node.stop()
+        shutil.copytree(node.home / "journal", node.root / "older")
 
     def tamper():
         first = driver.report.histories[0].result
         [owner] = [node for node in cluster.nodes if node.name == first.node]
         shutil.rmtree(owner.home / "journal")
+        (owner.root / "older").rename(owner.home / "journal")
         cluster.etcd.delete(f"{cluster.prefix}/claims/local/job-1")
 
     found = "\n".join(driver.run(tamper).violations)

@@ -51,7 +51,7 @@ class Job:
             # A signal must end the output, not leave a hole in it or add the shell's remarks.
             "set -e; exec 3>&2 2>/dev/null",
             self.prelude,
-            f'printf %s "$WORD{self.text}"',
+            f'printf %s "${{WORD}}{self.text}"',
         ]
         for burst in self.bursts:
             lines += [
