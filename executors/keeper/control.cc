@@ -93,7 +93,12 @@ v1::ExitReason Control::StopGateway() {
 
 void Control::HearGateway() {
   gateway_->Read();
-  if (uses_gateway_) return RequestStop(gateway_->stop_reason());
+  if (uses_gateway_) {
+    RequestStop(gateway_->stop_reason());
+    if (report_.gateway_stop_reason() == gateway_->stop_reason()) return;
+    report_.set_gateway_stop_reason(gateway_->stop_reason());
+    return SendReport();
+  }
   if (!gateway_->preflight() || report_.has_gateway()) return;
   *report_.mutable_gateway() = *gateway_->preflight();
   SendReport();

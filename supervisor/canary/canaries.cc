@@ -267,19 +267,30 @@ absl::Status Canaries::EnterLive(const v1::Assignment* earlier, ChatSoFar chat,
   return absl::OkStatus();
 }
 
+absl::Status Canaries::NoteStopping(const v1::Session& session, v1::ExitReason reason,
+                                    Batch& batch) const {
+  if (!session.has_assignment()) return absl::OkStatus();
+  CanaryStore::Run run = RunOf(session);
+  run.set_exit_reason(reason);
+  return ViolatedGate(run) ? NoteRun(session.tenant(), run, batch) : absl::OkStatus();
+}
+
 absl::Status Canaries::NoteResult(const v1::Session& session, Batch& batch) const {
   if (!session.has_assignment()) return absl::OkStatus();
-  const v1::Assignment& assignment = session.assignment();
-  PERCH_ASSIGN_OR_RETURN(std::optional<Record> record,
-                         store_.Load(session.tenant(), assignment.canary_id()));
+  return NoteRun(session.tenant(), RunOf(session), batch);
+}
+
+absl::Status Canaries::NoteRun(const std::string& tenant, const CanaryStore::Run& run,
+                               Batch& batch) const {
+  const v1::Assignment& assignment = run.assignment();
+  PERCH_ASSIGN_OR_RETURN(std::optional<Record> record, store_.Load(tenant, assignment.canary_id()));
   bool is_awaited = false;
-  PERCH_RETURN_IF_ERROR(
-      store_.VisitRuns(assignment.canary_id(), assignment.unit(), [&](const CanaryStore::Run& run) {
-        is_awaited |=
-            run.session_id() == session.id() && run.state() == v1::SESSION_STATE_UNSPECIFIED;
+  PERCH_RETURN_IF_ERROR(store_.VisitRuns(
+      assignment.canary_id(), assignment.unit(), [&](const CanaryStore::Run& stored) {
+        is_awaited |= stored.session_id() == run.session_id() &&
+                      stored.state() == v1::SESSION_STATE_UNSPECIFIED;
       }));
   if (!record || !is_awaited) return absl::OkStatus();
-  const CanaryStore::Run run = RunOf(session);
   CanaryStore::SaveRun(run, batch);
   if (!NoteEnd(run, absl::Now(), *record)) return absl::OkStatus();
   CanaryStore::Save(*record, batch);

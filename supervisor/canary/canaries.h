@@ -38,6 +38,9 @@ class Canaries {
   // number `unit`, or else the canary's next.
   absl::Status Enter(const v1::Assignment* earlier, ChatSoFar chat, std::optional<uint64_t> unit,
                      v1::Session& session, Batch& batch) const;
+  // Halts the arm of a session that is being stopped, if `reason` is a violation. Its result may
+  // take much longer.
+  absl::Status NoteStopping(const v1::Session& session, v1::ExitReason reason, Batch& batch) const;
   // Records a session's result, and halts its arm if that is due. Safe to repeat.
   absl::Status NoteResult(const v1::Session& session, Batch& batch) const;
 
@@ -47,6 +50,7 @@ class Canaries {
   absl::Status EnterTrial(v1::Session& session) const;
   absl::Status EnterLive(const v1::Assignment* earlier, ChatSoFar chat,
                          std::optional<uint64_t> unit, v1::Session& session, Batch& batch) const;
+  absl::Status NoteRun(const std::string& tenant, const CanaryStore::Run& run, Batch& batch) const;
   absl::StatusOr<v1::Canary> Write(const Record& record, Batch batch = {});
 
   const BatchWriter write_;

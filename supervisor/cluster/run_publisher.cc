@@ -68,14 +68,17 @@ absl::Status RunPublisher::Publish(const std::string& key, const CanaryStore::Ru
     const etcd::Entry& published = EntryAt(found, 1);
     const auto before = ValueAs<CanaryStore::Run>(published);
     if (canary.mod_revision() == 0) return absl::OkStatus();
-    if (published.mod_revision() != 0 && before.state() == run.state()) return absl::OkStatus();
+    if (published.mod_revision() != 0 && before.state() == run.state() &&
+        before.exit_reason() == run.exit_reason())
+      return absl::OkStatus();
     Txn transaction;
     transaction.IfUnchanged(canary_key, canary.mod_revision())
         .IfUnchanged(key, published.mod_revision())
         .Put(key, run.SerializeAsString());
     // On etcd's record, since this node's own has counted the result already.
     auto record = ValueAs<CanaryStore::Record>(canary);
-    if (run.state() != v1::SESSION_STATE_UNSPECIFIED && NoteEnd(run, absl::Now(), record))
+    const bool counts = run.state() != v1::SESSION_STATE_UNSPECIFIED || ViolatedGate(run);
+    if (counts && NoteEnd(run, absl::Now(), record))
       transaction.Put(canary_key, record.SerializeAsString()).Put(layout::kVersion, "");
     PERCH_ASSIGN_OR_RETURN(const etcd::Outcome outcome, node_.etcd.Run(transaction));
     if (outcome.held()) return absl::OkStatus();

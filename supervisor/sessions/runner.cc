@@ -12,6 +12,8 @@
 #include "base/text.h"
 #include "base/unix_user.h"
 #include "policy/path_choice.h"
+#include "supervisor/canary/canaries.h"
+#include "supervisor/sessions/cluster_link.h"
 #include "supervisor/sessions/session_path.h"
 #include "supervisor/sessions/session_repository.h"
 #include "supervisor/telemetry/log.h"
@@ -241,6 +243,10 @@ void SessionRunner::OnReport(const keeper::v1::Report& report) {
     keeper_.gateway = report.gateway();
     NoteGatewayFault(report.gateway(), *record_.mutable_session());
   }
+  if (report.gateway_stop_reason() != v1::EXIT_REASON_UNSPECIFIED &&
+      !std::exchange(keeper_.gateway_has_stopped, true)) {
+    OnGatewayStop(report.gateway_stop_reason());
+  }
   progress_.output_is_known = true;
   record_.mutable_session()->set_verifying(report.checking());
   if (session().state() != v1::SESSION_STATE_QUEUED && !fetch_.joinable()) {
@@ -270,6 +276,15 @@ void SessionRunner::OnReport(const keeper::v1::Report& report) {
   }
   Publish();
   Advance();
+}
+
+void SessionRunner::OnGatewayStop(v1::ExitReason reason) {
+  Batch batch;
+  // If either step fails, the result halts the arm.
+  if (Canaries(*services_.database).NoteStopping(session(), reason, batch).ok() &&
+      !batch.changes.empty()) {
+    services_.database->Write(batch, Durability::kSynced).IgnoreError();
+  }
 }
 
 void SessionRunner::OnLinkClosed() {
@@ -346,6 +361,8 @@ void SessionRunner::FailLaunch(const absl::Status& cause) {
 void SessionRunner::Follow(LaunchPlan plan) {
   *record_.mutable_session() = std::move(plan.session);
   if (plan.refusal) return Refuse(*std::move(plan.refusal));
+  if (services_.cluster != nullptr && services_.cluster->is_removed())
+    return Refuse({v1::EXIT_REASON_LAUNCH_FAILED, "its node has been removed from the cluster"});
   if (record_.has_user() && !keeper_.switches_users) {
     return Refuse({v1::EXIT_REASON_LAUNCH_FAILED,
                    "its perch-keeper cannot switch users: it is of an earlier release, or it did "

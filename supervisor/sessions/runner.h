@@ -52,6 +52,7 @@ class SessionRunner : public std::enable_shared_from_this<SessionRunner> {
   absl::Status SpawnKeeper(UniqueFd locked_directory);
   KeeperLink::Handlers LinkHandlers();
   void OnReport(const keeper::v1::Report& report);
+  void OnGatewayStop(v1::ExitReason reason);
   void OnLinkClosed();
   void Launch();
   void Fetch();
@@ -85,6 +86,7 @@ class SessionRunner : public std::enable_shared_from_this<SessionRunner> {
     std::optional<keeper::v1::Gateway> gateway;
     bool launching = false;
     bool told_to_cancel = false;
+    bool gateway_has_stopped = false;
   } keeper_;
   int failed_keepers_ = 0;
   int failed_attaches_ = 0;

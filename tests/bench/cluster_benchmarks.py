@@ -11,7 +11,8 @@ from statistics import median, quantiles
 
 from cluster.etcd import CLIENT_PORT
 from cluster.rig import PEER_PORT, standalone_cluster
-from harness import wait_until
+from harness import script, wait_until
+from paths.proxied import LONG_OUTPUT, TASK, Proxied
 from session_benchmarks import TOOLS
 
 ROUNDS = 500
@@ -184,9 +185,32 @@ def etcd_load(perch):
         assert not cluster.keys("claims/")
 
 
-def both(perch):
+def halt_spread(perch):
+    """From the start of a session whose proxy will break a rule, so this is an upper bound."""
+    with standalone_cluster(perch.root / "3", etcd_flags=()) as cluster:
+        tables = {"cluster": {"lease": "10s"}, "limits": {"stop_grace": "2s"}}
+        labs = [Proxied(n, "caveman", popen=n.host.popen) for n in map(cluster.add, [tables] * 3)]
+        for lab in labs:
+            lab.install("flip-byte", record=False)
+            lab.provider.play({"shell": LONG_OUTPUT}, {"text": "Done."}, switches=["--by-turn"])
+        nodes = cluster.start()
+        times = []
+        for node in nodes * 7:
+            node.ok("canary", "start", "--arms", "direct=1,caveman=1000000")
+            began = time.monotonic()
+            session = node.start("--path", "auto", script({"converse": TASK}))
+            wait_until(lambda: all(n.rpc.GetCanary().report.canary.halts for n in nodes), "halts")
+            times.append(1000 * (time.monotonic() - began))
+            assert node.wait(session)["exit_reason"] == "EXIT_REASON_VIOLATION_CONTENT_ALTERED"
+            node.ok("canary", "stop")
+    yield "a violating session's start to its halt on all", median(times), "ms", None
+    yield f"  the longest of {len(times)}", max(times), "ms", 2000
+
+
+def measure_all(perch):
     yield from start_latency(perch)
+    yield from halt_spread(perch)
     yield from etcd_load(perch)
 
 
-ALL = {"cluster": both}
+ALL = {"cluster": measure_all}

@@ -5,7 +5,7 @@ from api import Api, refusal
 from canned_server import command, text
 from experiment import PROMPT, gates, verdict
 from harness import gate, outcome, script, wait_until
-from paths.proxied import COMPLETED, route
+from paths.proxied import COMPLETED, conversation, route
 
 # isort: split
 from perch.v1 import canary_service_pb2 as messages
@@ -137,6 +137,23 @@ def test_one_violation_halts_the_arm_even_for_sessions_that_wait_and_after_a_res
     arm = lab.status()["arms"][1]
     assert (verdict(arm), gates(arm, "FAILED")) == ("BLOCKED", ["EXACT_CONTENT"])
     assert (arm["violations"][0]["session_id"], len(lab.starts())) == (first, 1)
+
+
+def test_a_violation_halts_the_arm_while_its_executor_still_resists_the_stop(lab):
+    lab.install("swap-key")
+    lab.perch.configure({"limits": {"stop_grace": "10m"}})
+    start(lab, ALL_TO_CAVEMAN, "--agent", "command")
+    client = lab.open(path="auto", prelude="trap '' INT TERM; ")
+
+    with pytest.raises(ConnectionError):
+        client.messages(conversation("result"))
+
+    wait_until(lambda: lab.status()["canary"]["halts"], "the halt")
+    assert verdict(lab.status()["arms"][1]) == "BLOCKED"
+    assert lab.perch.show(client.id)["state"] == "SESSION_STATE_RUNNING"
+    client.done.touch()
+    assert outcome(lab.perch.wait(client.id))[1] == "VIOLATION_CREDENTIAL_CHANGED"
+    assert [each["session_id"] for each in lab.status()["arms"][1]["violations"]] == [client.id]
 
 
 def test_a_fallback_is_judged_by_its_arm_and_a_run_of_them_halts_it(lab):

@@ -99,12 +99,12 @@ class Proxied:
 class Client:
     """A running command's view of its gateway. The test sends the requests in its place."""
 
-    def __init__(self, perch, *flags, **options):
+    def __init__(self, perch, *flags, prelude="", **options):
         self.perch = perch
         self.name = f"client{len(list(perch.work.glob('client*.env')))}"
         self.done = perch.work / f"{self.name}.done"
         file = perch.work / f"{self.name}.env"
-        command = f"env -0 > {self.name}; mv {self.name} {file.name}; {gate(self.done)}"
+        command = f"{prelude}env -0 > {self.name}; mv {self.name} {file.name}; {gate(self.done)}"
         self.id = perch.start(*flags, "--", "sh", "-c", command, **options)
         wait_until(file.exists, "the command's start")
         self.env = dict(entry.split("=", 1) for entry in file.read_text().split("\0")[:-1])
