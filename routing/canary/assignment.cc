@@ -67,6 +67,11 @@ v1::Assignment Assign(double draw, store::v1::CanaryRecord& record) {
   return assignment;
 }
 
+uint64_t UnitInCluster(const v1::Session& session) {
+  const uint64_t micros = absl::ToUnixMicros(FromProto(session.create_time()));
+  return micros * 1000 + std::hash<std::string>()(session.id()) % 1000;
+}
+
 CanaryRunRecord RunOf(const v1::Session& session) {
   CanaryRunRecord run;
   run.set_session_id(session.id());

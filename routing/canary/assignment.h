@@ -18,6 +18,10 @@ void Halt(const std::string& arm, v1::HaltReason reason, const std::string& sess
 // Gives a live canary's next unit to an arm, by `draw`, which is uniform in [0, 1).
 v1::Assignment Assign(double draw, store::v1::CanaryRecord& record);
 
+// A unit's number that needs no counter, and so holds through joinings and a new etcd. It follows
+// the sessions' order as far as the nodes' clocks agree.
+uint64_t UnitInCluster(const v1::Session& session);
+
 // What is kept of a session that has an assignment.
 store::v1::CanaryRunRecord RunOf(const v1::Session& session);
 

@@ -138,6 +138,13 @@ absl::Status TokenRegistry::Refresh(const std::string& name) {
   return absl::OkStatus();
 }
 
+void TokenRegistry::RevokeAllBut(const std::set<std::string>& ids) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, live] : by_id_) {
+    if (!ids.contains(id)) live->Revoke();
+  }
+}
+
 absl::Status TokenRegistry::CheckRoomFor(const TokenRecord& record) const {
   const std::lock_guard lock(mutex_);
   const std::string& name = record.token().name();
@@ -186,7 +193,7 @@ absl::StatusOr<v1::Token> TokenRegistry::Revoke(const std::string& name, const B
   Batch batch;
   batch.Delete(kTokenPrefix + name);
   PERCH_RETURN_IF_ERROR(
-      WithContext("the token is refused only until the daemon restarts", write(batch)));
+      WithContext("only this daemon refuses the token, and only until it restarts", write(batch)));
   PERCH_RETURN_IF_ERROR(Refresh(name));
   return live->token();
 }

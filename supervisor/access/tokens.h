@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "base/database.h"
@@ -53,6 +54,9 @@ class TokenRegistry {
 
   // Makes the token of `name` what the database now says.
   absl::Status Refresh(const std::string& name);
+
+  // Refuses every token but these from now on, whatever the database says.
+  void RevokeAllBut(const std::set<std::string>& ids);
 
   // For one thread at a time. What `write` takes must be in the database when it returns OK.
   absl::StatusOr<v1::CreateTokenResponse> Create(const v1::CreateTokenRequest& request,

@@ -59,12 +59,14 @@ class AccessService final : public v1::AccessService::CallbackService {
 
   grpc::ServerUnaryReactor* RevokeToken(Context* context, const v1::RevokeTokenRequest* request,
                                         v1::RevokeTokenResponse* response) override {
-    return AnswerWithChange(services_, context, request, response->mutable_token(),
-                            [=, this](const Caller& caller, const BatchWriter& write) {
-                              auto token = services_.tokens.Revoke(request->name(), write);
-                              if (token.ok()) LogChange("token revoked", *token, caller);
-                              return token;
-                            });
+    return AnswerWithChange(
+        services_, context, request, response->mutable_token(),
+        [=, this](const Caller& caller, const BatchWriter& write) {
+          auto token = services_.tokens.Revoke(request->name(), write);
+          if (token.ok()) LogChange("token revoked", *token, caller);
+          return token;
+        },
+        response->mutable_unanswered_nodes());
   }
 
   grpc::ServerUnaryReactor* GetCaller(Context* context, const v1::GetCallerRequest* request,

@@ -60,8 +60,10 @@ grpc::ServerUnaryReactor* AnswerForTenant(const Gate& gate, grpc::CallbackServer
 
 // The same, where `work` changes tokens or canaries through the writer that it also gets.
 template <typename Request, typename Result, typename Work>
-grpc::ServerUnaryReactor* AnswerWithChange(Services& services, grpc::CallbackServerContext* context,
-                                           const Request* request, Result* result, Work work) {
+grpc::ServerUnaryReactor* AnswerWithChange(
+    Services& services, grpc::CallbackServerContext* context, const Request* request,
+    Result* result, Work work,
+    google::protobuf::RepeatedPtrField<std::string>* unanswered_nodes = nullptr) {
   absl::StatusOr<Caller> caller = services.gate.Admit(*context, *request);
   if (!caller.ok()) return Refuse(*context, caller.status());
   grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
@@ -71,9 +73,11 @@ grpc::ServerUnaryReactor* AnswerWithChange(Services& services, grpc::CallbackSer
         PERCH_ASSIGN_OR_RETURN(*result, work(std::as_const(*shared), write));
         return absl::OkStatus();
       },
-      [=](const absl::Status& status) {
+      [=](const absl::StatusOr<Unaware>& unaware) {
+        if (unaware.ok() && unanswered_nodes != nullptr)
+          unanswered_nodes->Assign(unaware->begin(), unaware->end());
         shared->open_call.reset();
-        reactor->Finish(ToGrpc(*context, status));
+        reactor->Finish(ToGrpc(*context, unaware.status()));
       });
   return reactor;
 }

@@ -60,10 +60,12 @@ class CanaryService final : public v1::CanaryService::CallbackService {
 
   grpc::ServerUnaryReactor* HaltArm(Context* context, const v1::HaltArmRequest* request,
                                     v1::HaltArmResponse* response) override {
-    return AnswerWithChange(services_, context, request, response->mutable_canary(),
-                            [=, this](const Caller& caller, const BatchWriter& write) {
-                              return Through(write).HaltArm(caller.tenant, *request);
-                            });
+    return AnswerWithChange(
+        services_, context, request, response->mutable_canary(),
+        [=, this](const Caller& caller, const BatchWriter& write) {
+          return Through(write).HaltArm(caller.tenant, *request);
+        },
+        response->mutable_unanswered_nodes());
   }
 
   grpc::ServerUnaryReactor* StopCanary(Context* context, const v1::StopCanaryRequest* request,

@@ -71,7 +71,10 @@ absl::StatusOr<std::optional<CanaryStore::Record>> CanaryStore::LoadLive(
   const absl::StatusOr<std::string> id = database_.Get(LiveKey(tenant));
   if (absl::IsNotFound(id.status())) return std::nullopt;
   PERCH_RETURN_IF_ERROR(id.status());
-  return Load(tenant, *id);
+  PERCH_ASSIGN_OR_RETURN(std::optional<Record> record, Load(tenant, *id));
+  // A node that joins a cluster brings its mark for a canary that may have been stopped there.
+  if (record && record->canary().has_stop_time()) return std::nullopt;
+  return record;
 }
 
 absl::StatusOr<CanaryStore::Record> CanaryStore::Find(const std::string& tenant,

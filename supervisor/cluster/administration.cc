@@ -52,7 +52,8 @@ absl::StatusOr<Peer> FindNamed(const NodeContext& node, const std::string& text)
       absl::StrCat("no node is called \"", OneLine(text, 80), "\"; `perch node ls` lists them"));
 }
 
-absl::Status CheckRemovable(const NodeContext& node, const Peer& peer) {
+// Returns whether it answers.
+absl::StatusOr<bool> CheckRemovable(const NodeContext& node, const Peer& peer) {
   const std::string& name = peer.member.name();
   const absl::Time end = SteadyNow() + node.services.config().cluster.lease + absl::Seconds(3);
   while (true) {
@@ -62,13 +63,13 @@ absl::Status CheckRemovable(const NodeContext& node, const Peer& peer) {
       const v1::Node& live = answer->node();
       if (live.drain() == v1::DRAIN_MODE_ON &&
           live.queued() + live.running() + live.unarchived() == 0)
-        return absl::OkStatus();
+        return true;
       return absl::FailedPreconditionError(
           absl::StrCat("node ", name, " answers; empty it first with `perch drain ", name, "`"));
     }
     // With a lease it is alive, and may only be cut off from this node.
     PERCH_ASSIGN_OR_RETURN(const etcd::Entry lease, node.etcd.Get(layout::kPresence + peer.id()));
-    if (lease.mod_revision() == 0) return absl::OkStatus();
+    if (lease.mod_revision() == 0) return false;
     if (SteadyNow() > end) {
       return absl::FailedPreconditionError(absl::StrCat(
           "node ", name, " does not answer this one, but still renews its lease in etcd; stop it"));
@@ -77,19 +78,20 @@ absl::Status CheckRemovable(const NodeContext& node, const Peer& peer) {
   }
 }
 
-absl::Status MarkRemoved(const NodeContext& node, const std::string& id) {
+absl::Status MarkRemoved(const NodeContext& node, const std::string& id, bool was_drained) {
   const std::string key = layout::kMembers + id;
   const std::string own_key = layout::kMembers + node.self();
   while (true) {
     PERCH_ASSIGN_OR_RETURN(const etcd::Outcome found, node.etcd.Run(Txn().Get(key).Get(own_key)));
     auto member = ValueAs<cluster::v1::Member>(EntryAt(found, 0));
     if (member.id() != id) return NoQuorum("it has no record of that node");
-    if (member.has_remove_time()) return Spread(node, EntryAt(found, 0).mod_revision());
+    if (member.has_remove_time()) return Spread(node, EntryAt(found, 0).mod_revision()).status();
     // Or two nodes could remove each other, and leave no heir.
     if (ValueAs<cluster::v1::Member>(EntryAt(found, 1)).has_remove_time())
       return absl::FailedPreconditionError("the node that was asked has been removed itself");
     *member.mutable_remove_time() = ToProto(absl::Now());
     member.set_heir(node.self());
+    member.set_was_drained(was_drained);
     PERCH_RETURN_IF_ERROR(node.etcd
                               .Run(Txn()
                                        .IfUnchanged(key, EntryAt(found, 0).mod_revision())
@@ -143,8 +145,8 @@ absl::StatusOr<v1::Node> RemoveNode(const NodeContext& node, Inheritance& inheri
         "a node cannot remove itself; ask another, which then takes over its keys");
   }
   if (!peer.is_removed()) {
-    PERCH_RETURN_IF_ERROR(CheckRemovable(node, peer));
-    PERCH_RETURN_IF_ERROR(MarkRemoved(node, peer.id()));
+    PERCH_ASSIGN_OR_RETURN(const bool was_drained, CheckRemovable(node, peer));
+    PERCH_RETURN_IF_ERROR(MarkRemoved(node, peer.id(), was_drained));
     LogWarning("node removed", {{"node", peer.id()}});
   }
   PERCH_RETURN_IF_ERROR(

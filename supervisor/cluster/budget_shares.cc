@@ -113,7 +113,8 @@ absl::Status BudgetShares::Settle(const Account& account) {
     if (needs_.contains(account)) need = needs_.at(account);
     if (shares_.contains(account)) usable = shares_.at(account);
   }
-  // After the needs, so that a session which ends meanwhile counts twice and not never.
+  // After the needs, so that the cost of a session that ends meanwhile is in at least one of the
+  // two.
   PERCH_ASSIGN_OR_RETURN(const int64_t charged, node_.services.journal.LoadSpend(tenant, day));
   Mirror::Budgets known = node_.mirror.BudgetsUnder(prefix);
   const cluster::v1::BudgetShare before = known.shares[prefix + node_.self()];

@@ -1,6 +1,8 @@
-// A claim's two keys in etcd, and what can be said of a session from its claim alone.
+// A claim's two keys in etcd, a chat's home, and what can be said of a session from its claim
+// alone.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "absl/time/clock.h"
@@ -35,6 +37,17 @@ inline void PutClaim(const KeyName& name, cluster::v1::Claim claim, Txn& transac
   claim.set_key(name.key);
   transaction.Put(layout::Name(layout::kSessions, name.tenant, claim.session_id()),
                   claim.SerializeAsString());
+}
+
+inline std::string ChatHomeOn(const std::string& node, std::optional<absl::Time> time) {
+  cluster::v1::ChatHome home;
+  home.set_node(node);
+  if (time) *home.mutable_time() = ToProto(*time);
+  return home.SerializeAsString();
+}
+
+inline std::string NodeOfHome(const etcd::Entry& home) {
+  return ValueAs<cluster::v1::ChatHome>(home).node();
 }
 
 inline v1::Session UnreachableSession(const KeyName& name, const cluster::v1::Claim& claim,

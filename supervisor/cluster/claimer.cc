@@ -18,6 +18,12 @@ absl::Status Contended() { return NoQuorum("the key keeps changing"); }
 // In place of the draft of a request that has no claim, and so may only be given a stored session.
 absl::Status JustChanged() { return Unreachable("the key's session has just changed; try again"); }
 
+// No write to the journal fails with one of these, so the session is certainly not on disk.
+bool IsRefusal(const absl::Status& status) {
+  return absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status) ||
+         absl::IsNotFound(status) || absl::IsPermissionDenied(status);
+}
+
 }  // namespace
 
 absl::StatusOr<v1::StartSessionResponse> Claimer::StartHere(const v1::StartSessionRequest& request,
@@ -70,9 +76,15 @@ absl::StatusOr<v1::StartSessionResponse> Claimer::Start(const v1::StartSessionRe
         "the key's session cannot be submitted again, since another node now has its key or its "
         "chat; use a new key");
   }
-  PERCH_ASSIGN_OR_RETURN(submission.claimed, claimed);
-  if (!submission.claimed) submission.draft = JustChanged();
-  return StartHere(request, std::move(submission));
+  PERCH_ASSIGN_OR_RETURN(submission.claimed_id, claimed);
+  if (!submission.claimed_id) submission.draft = JustChanged();
+  absl::StatusOr<v1::StartSessionResponse> started = StartHere(request, std::move(submission));
+  if (!bound && IsRefusal(started.status())) {
+    // Or a corrected request would be tied to this node. If this fails, the sweep does it later.
+    loose_.Release(key.Under(layout::kClaims), **claimed).IgnoreError();
+    if (!home.empty()) loose_.Release(home, "").IgnoreError();
+  }
+  return started;
 }
 
 absl::Status Claimer::OwnerOr(const KeyName& key, absl::Status refusal) {
@@ -88,15 +100,21 @@ absl::Status Claimer::CheckMember(const etcd::Entry& member) const {
   return Unreachable("the node has been removed");
 }
 
-absl::Status Claimer::CheckHomeIsFree(const etcd::Entry& home) const {
-  const bool is_free = home.mod_revision() == 0 || home.value() == node_.self() ||
-                       node_.roster.Find(home.value()).is_removed();
-  return is_free ? absl::OkStatus() : MovedTo(home.value());
+void Claimer::TakeHome(const std::string& home, const etcd::Entry& seen, Txn& transaction) const {
+  transaction.IfUnchanged(home, seen.mod_revision()).ElseGet(home);
+  transaction.Put(home, ChatHomeOn(node_.self(), absl::Now()));
 }
 
-absl::StatusOr<std::optional<Submission::Claimed>> Claimer::Claim(const KeyName& key,
-                                                                  const std::string& session_id,
-                                                                  const std::string& home) {
+absl::Status Claimer::CheckHomeIsFree(const etcd::Entry& home) const {
+  const std::string owner = NodeOfHome(home);
+  const bool is_free =
+      home.mod_revision() == 0 || owner == node_.self() || node_.roster.Find(owner).is_removed();
+  return is_free ? absl::OkStatus() : MovedTo(owner);
+}
+
+absl::StatusOr<std::optional<std::string>> Claimer::Claim(const KeyName& key,
+                                                          const std::string& session_id,
+                                                          const std::string& home) {
   PERCH_RETURN_IF_ERROR(node_.mirror.AwaitRevision(1, absl::Seconds(2)));
   const std::string name = key.Under(layout::kClaims);
   const std::string member = layout::kMembers + node_.self();
@@ -115,15 +133,13 @@ absl::StatusOr<std::optional<Submission::Claimed>> Claimer::Claim(const KeyName&
     const std::string replaced = ValueAs<cluster::v1::Claim>(seen.claim).session_id();
     if (!replaced.empty() && replaced != claim.session_id())
       transaction.Delete(layout::Name(layout::kSessions, key.tenant, replaced));
-    if (!home.empty())
-      transaction.IfUnchanged(home, seen.home.mod_revision()).Put(home, node_.self()).ElseGet(home);
+    if (!home.empty()) TakeHome(home, seen.home, transaction);
     PERCH_ASSIGN_OR_RETURN(const etcd::Outcome outcome, node_.etcd.Run(transaction));
     if (outcome.held()) {
       CrashPoint("cluster.after_claim", claim.session_id());
       // So the session is assigned in view of every halt that came before its claim.
       PERCH_RETURN_IF_ERROR(node_.mirror.AwaitRevision(EntryAt(outcome, 0).mod_revision()));
-      return Submission::Claimed{claim.session_id(),
-                                 static_cast<uint64_t>(outcome.header().revision())};
+      return claim.session_id();
     }
 
     PERCH_RETURN_IF_ERROR(CheckMember(EntryAt(outcome, 1)));
@@ -143,12 +159,8 @@ absl::StatusOr<std::optional<Submission::Claimed>> Claimer::Claim(const KeyName&
     const absl::Status is_free = CheckHomeIsFree(seen.home);
     if (is_free.ok()) continue;
     // The chat's node must be able to claim the key.
-    if (seen.claim.mod_revision() != 0) {
-      Txn release;
-      release.IfUnchanged(name, seen.claim.mod_revision()).Delete(name);
-      release.Delete(layout::Name(layout::kSessions, key.tenant, found.session_id()));
-      PERCH_RETURN_IF_ERROR(node_.etcd.Run(release).status());
-    }
+    if (seen.claim.mod_revision() != 0)
+      PERCH_RETURN_IF_ERROR(loose_.Release(name, found.session_id()));
     return is_free;
   }
   return Contended();
@@ -174,10 +186,9 @@ absl::Status Claimer::WithChatHere(const KeyName& chat, const std::function<void
     etcd::Entry seen;
     for (int round = 0;; ++round) {
       if (round == kMaxRounds) return Contended();
-      PERCH_ASSIGN_OR_RETURN(
-          const etcd::Outcome outcome,
-          node_.etcd.Run(
-              Txn().IfUnchanged(home, seen.mod_revision()).Put(home, node_.self()).ElseGet(home)));
+      Txn transaction;
+      TakeHome(home, seen, transaction);
+      PERCH_ASSIGN_OR_RETURN(const etcd::Outcome outcome, node_.etcd.Run(transaction));
       if (outcome.held()) break;
       seen = EntryAt(outcome, 0);
       PERCH_RETURN_IF_ERROR(CheckHomeIsFree(seen));

@@ -34,13 +34,14 @@ class Claimer {
 
   absl::StatusOr<v1::StartSessionResponse> StartHere(const v1::StartSessionRequest& request,
                                                      Submission submission);
-  // Nothing if the key's session has just been recorded as lost.
-  absl::StatusOr<std::optional<Submission::Claimed>> Claim(const KeyName& key,
-                                                           const std::string& session_id,
-                                                           const std::string& home);
+  // Returns the session's id, or nothing if the key's session has just been recorded as lost.
+  absl::StatusOr<std::optional<std::string>> Claim(const KeyName& key,
+                                                   const std::string& session_id,
+                                                   const std::string& home);
   // The answer for a request that this node will not claim, unless the key has a session.
   absl::Status OwnerOr(const KeyName& key, absl::Status refusal);
   absl::Status CheckMember(const etcd::Entry& member) const;
+  void TakeHome(const std::string& home, const etcd::Entry& seen, Txn& transaction) const;
   absl::Status CheckHomeIsFree(const etcd::Entry& home) const;
   absl::Status RecordForgotten(const KeyName& key, const cluster::v1::Claim& claim);
 

@@ -68,9 +68,12 @@ class WholeNode final : public ClusterNode, private ClusterLink {
   }
 
   void Start() override {
+    if (archive_ != nullptr && !is_removed()) archive_->StartCopying();
     mirror_.Start([this] {
       inheritance_.Wake();
       budgets_.Wake();
+      // What it expired or purged from now on would be the others' only copy.
+      if (archive_ != nullptr && is_removed()) archive_->StopCopying();
       // Another node's spending may leave too little for a session that waits here.
       node_.services.loop.Post([this] {
         if (budgets_.is_awaited()) node_.manager.Dispatch();
@@ -81,7 +84,6 @@ class WholeNode final : public ClusterNode, private ClusterLink {
     runs_.Start();
     budgets_.Start();
     inheritance_.Start();
-    if (archive_ != nullptr) archive_->StartCopying();
   }
 
   void BeginStop() override {
@@ -121,7 +123,7 @@ class WholeNode final : public ClusterNode, private ClusterLink {
                            : status;
   }
 
-  void Change(SharedChange change, std::function<void(absl::Status)> done) override {
+  void Change(SharedChange change, ChangeDone done) override {
     changing_thread_.Post([this, change = std::move(change), done = std::move(done)] {
       done(ChangeInCluster(node_, change));
     });
@@ -145,18 +147,19 @@ class WholeNode final : public ClusterNode, private ClusterLink {
   std::function<bool(const store::v1::CanaryRunRecord&)> OpenChats(
       const std::string& tenant) override {
     const std::string prefix = layout::Name(layout::kHomes, tenant, "");
-    std::map<std::string, uint64_t> opened;
+    std::map<std::string, absl::Time> opened;
     const auto note = [&](const EtcdClient::Page& page) {
       for (const etcd::Entry& home : page)
-        opened[home.key().substr(prefix.size())] = home.create_revision();
+        opened[home.key().substr(prefix.size())] =
+            FromProto(ValueAs<cluster::v1::ChatHome>(home).time());
       return absl::OkStatus();
     };
     // A chat that counts as open only delays a verdict.
     if (!etcd_->Scan(prefix, false, note).ok()) return [](const auto&) { return true; };
-    // A unit is its first claim's revision, so a later home is that of another chat of that name.
+    // A later home is that of another chat of that name.
     return [opened = std::move(opened)](const store::v1::CanaryRunRecord& run) {
       const auto home = opened.find(run.chat());
-      return home != opened.end() && home->second <= run.assignment().unit();
+      return home != opened.end() && home->second <= FromProto(run.create_time());
     };
   }
 

@@ -1,6 +1,8 @@
 #include "supervisor/cluster/inheritance.h"
 
+#include "base/crash_point.h"
 #include "base/on_loop.h"
+#include "base/steady_time.h"
 #include "base/stored_message.h"
 #include "routing/canary/assignment.h"
 #include "supervisor/cluster/errors.h"
@@ -12,12 +14,20 @@ namespace {
 
 constexpr absl::Duration kRetryInterval = absl::Seconds(2);
 
-// One that never launched may have been submitted again since.
-bool IsFinal(const v1::Session& session) {
-  return IsTerminal(session.state()) && !MayResubmit(session);
+// In leases. A drained node that is silent for so long counts as gone.
+constexpr int kDrainedPatience = 6;
+
+v1::Session LostWith(const Peer& removed, const KeyName& key, const cluster::v1::Claim& claim) {
+  return AsLost(UnreachableSession(key, claim, removed.member.name()),
+                absl::StrCat("node ", removed.member.name(), " was removed from the cluster"),
+                removed.member.remove_time());
 }
 
 }  // namespace
+
+bool IsFinal(const v1::Session& session) {
+  return IsTerminal(session.state()) && !MayResubmit(session);
+}
 
 absl::Status StoreEnded(Services& services, const std::vector<store::v1::SessionRecord>& records) {
   return OnLoop(services.loop, [&]() -> absl::Status {
@@ -43,12 +53,6 @@ absl::StatusOr<std::optional<v1::Session>> FindArchived(const NodeContext& node,
   return std::nullopt;
 }
 
-v1::Session LostWith(const Peer& removed, const KeyName& key, const cluster::v1::Claim& claim) {
-  return AsLost(UnreachableSession(key, claim, removed.member.name()),
-                absl::StrCat("node ", removed.member.name(), " was removed from the cluster"),
-                removed.member.remove_time());
-}
-
 absl::StatusOr<size_t> ClearInheritedQuotes(Services& services,
                                             const cluster::v1::ClearQuotesRequest& request) {
   size_t count = 0;
@@ -72,16 +76,18 @@ void Inheritance::Start() {
 
 absl::Status Inheritance::TakeAll() {
   const std::lock_guard lock(mutex_);
+  absl::Status status;
   for (const Peer& peer : node_.roster.All()) {
     if (peer.is_removed() && !peer.member.is_inherited() && peer.revision != 0 &&
         node_.roster.HeirOf(peer.id()) == node_.self()) {
-      PERCH_RETURN_IF_ERROR(TakeFrom(peer));
+      status.Update(TakeFrom(peer));
     }
   }
-  return absl::OkStatus();
+  return status;
 }
 
 absl::Status Inheritance::TakeFrom(Peer removed) {
+  CrashPoint("cluster.before_takeover", removed.id());
   // A removed node can claim nothing, so one pass finds all.
   const auto take_claims = [&](const EtcdClient::Page& page) -> absl::Status {
     std::vector<etcd::Entry> entries;
@@ -94,7 +100,7 @@ absl::Status Inheritance::TakeFrom(Peer removed) {
   };
   const auto free_homes = [&](const EtcdClient::Page& page) -> absl::Status {
     for (const etcd::Entry& entry : page) {
-      if (entry.value() != removed.id()) continue;
+      if (NodeOfHome(entry) != removed.id()) continue;
       PERCH_RETURN_IF_ERROR(
           node_.etcd.Run(Txn().IfUnchanged(entry.key(), entry.mod_revision()).Delete(entry.key()))
               .status());
@@ -129,6 +135,7 @@ absl::Status Inheritance::TakeClaims(Peer& removed, const std::vector<etcd::Entr
     PERCH_ASSIGN_OR_RETURN(*records.emplace_back().mutable_session(),
                            FinalRecord(removed, key, claim));
     claim.set_node(node_.self());
+    claim.set_is_lost(records.back().session().exit_reason() == v1::EXIT_REASON_NODE_LOST);
     transfer.IfUnchanged(entry.key(), entry.mod_revision());
     PutClaim(key, claim, transfer);
   }
@@ -145,9 +152,16 @@ absl::StatusOr<v1::Session> Inheritance::FinalRecord(Peer& removed, const KeyNam
   request.set_id(claim.session_id());
   const auto own = CallOne<v1::GetSessionResponse>(
       removed.target, "/perch.v1.SessionService/GetSession", request, {.timeout = kQuickCall});
-  if (own.ok() && IsFinal(own->session())) return own->session();
-  // Or each key would wait for it.
-  if (IsUnreachable(own.status())) removed.target.channel = nullptr;
+  if (own.ok() || absl::IsNotFound(own.status())) {
+    silent_since_.erase(removed.id());
+    if (own.ok() && IsFinal(own->session())) return own->session();
+  } else {
+    const absl::Time since = silent_since_.emplace(removed.id(), SteadyNow()).first->second;
+    const absl::Duration patience = kDrainedPatience * node_.services.config().cluster.lease;
+    if (removed.member.was_drained() && SteadyNow() - since < patience) return own.status();
+    // Or each key would wait for it.
+    if (IsUnreachable(own.status())) removed.target.channel = nullptr;
+  }
   PERCH_ASSIGN_OR_RETURN(auto archived, FindArchived(node_, key.tenant, claim.session_id()));
   return archived ? *std::move(archived) : LostWith(removed, key, claim);
 }

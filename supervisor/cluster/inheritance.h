@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -18,8 +19,8 @@ absl::StatusOr<std::optional<v1::Session>> FindArchived(const NodeContext& node,
                                                         const std::string& tenant,
                                                         const std::string& id);
 
-// What is said of a removed node's session that has no such record.
-v1::Session LostWith(const Peer& removed, const KeyName& key, const cluster::v1::Claim& claim);
+// It has ended, and its key cannot be submitted again.
+bool IsFinal(const v1::Session& session);
 
 // For the sessions whose output this node does not have. Returns how many had quotes. It blocks.
 absl::StatusOr<size_t> ClearInheritedQuotes(Services& services,
@@ -47,6 +48,8 @@ class Inheritance {
 
   const NodeContext& node_;
   std::mutex mutex_;
+  // By the id of a removed node.
+  std::map<std::string, absl::Time> silent_since_;
   Repeater thread_;
 };
 

@@ -70,10 +70,11 @@ absl::Status ClaimStoredKeys(const Services& services, EtcdClient& etcd, const s
       [&](const Database::Entry& entry, const etcd::Entry& theirs, Txn& write) -> absl::Status {
         store::v1::KeyRecord bound;
         PERCH_RETURN_IF_ERROR(ParseStored(entry.value, bound));
+        const auto found = ValueAs<cluster::v1::Claim>(theirs);
+        const bool is_same = found.session_id() == bound.session_id();
         // With the same session, this is a restored backup, and knows more than a record of loss.
-        if (theirs.mod_revision() != 0 &&
-            ValueAs<cluster::v1::Claim>(theirs).session_id() != bound.session_id()) {
-          ++taken;
+        if (theirs.mod_revision() != 0 && !(is_same && found.is_lost())) {
+          if (!is_same) ++taken;
           return absl::OkStatus();
         }
         PERCH_ASSIGN_OR_RETURN(const auto record, services.journal.Load(bound.session_id()));
@@ -87,9 +88,27 @@ absl::Status ClaimStoredKeys(const Services& services, EtcdClient& etcd, const s
   if (taken > 0) LogWarning("keys belong to other nodes", {{"count", absl::StrCat(taken)}});
   return Upload(*services.database, etcd, layout::kChats, layout::kHomes, kClaimsPerTransaction,
                 [&](const Database::Entry& entry, const etcd::Entry& theirs, Txn& write) {
-                  if (theirs.mod_revision() == 0) write.Put(layout::kHomes + entry.rest, self);
+                  if (theirs.mod_revision() == 0)
+                    write.Put(layout::kHomes + entry.rest, ChatHomeOn(self, std::nullopt));
                   return absl::OkStatus();
                 });
+}
+
+// Otherwise two nodes would answer for the same sessions.
+absl::Status CheckFormerIsGone(const Services& services, EtcdClient& etcd) {
+  const absl::StatusOr<std::string> former = services.database->Get(layout::kFormerId);
+  if (absl::IsNotFound(former.status())) return absl::OkStatus();
+  PERCH_RETURN_IF_ERROR(former.status());
+  PERCH_ASSIGN_OR_RETURN(const etcd::Entry entry, etcd.Get(layout::kMembers + *former));
+  const auto member = ValueAs<cluster::v1::Member>(entry);
+  if (entry.mod_revision() == 0 || member.is_inherited()) return absl::OkStatus();
+  if (member.has_remove_time())
+    return absl::UnavailableError("another node is still taking over the keys of " + member.name());
+  return absl::FailedPreconditionError(
+      absl::StrCat("this home has the sessions of node ", member.name(),
+                   ", which is still a member; if that "
+                   "node's own home is gone for good, run `perch node remove ",
+                   member.name(), "` on another node"));
 }
 
 absl::Status ShareStored(const Services& services, EtcdClient& etcd, const std::string& prefix) {
@@ -117,6 +136,9 @@ absl::StatusOr<std::string> LoadOrMakeNodeId(Services& services) {
   Batch batch;
   PERCH_RETURN_IF_ERROR(ForgetLocal(*services.database, layout::kLocal, batch));
   batch.Put(layout::kNodeId, id);
+  // It stays until a joining, so the id that it would replace never was a member.
+  const absl::StatusOr<std::string> former = services.database->Get(layout::kFormerId);
+  if (stored.ok()) batch.Put(layout::kFormerId, former.value_or(*stored));
   PERCH_RETURN_IF_ERROR(services.database->Write(batch, Durability::kSynced));
   PERCH_RETURN_IF_ERROR(PublishFile(services.home.node_file(), id + "\n"));
   return id;
@@ -170,6 +192,7 @@ absl::StatusOr<std::string> Join(Services& services, EtcdClient& etcd, const std
   const ClusterConfig& config = services.config().cluster;
   PERCH_ASSIGN_OR_RETURN(const cluster::v1::Charter charter, FoundOrRead(etcd, self));
   const bool is_founder = charter.founder() == self;
+  PERCH_RETURN_IF_ERROR(CheckFormerIsGone(services, etcd));
   PERCH_RETURN_IF_ERROR(Enrol(config, etcd, self));
   PERCH_RETURN_IF_ERROR(ClaimStoredKeys(services, etcd, self));
   for (const char* prefix : layout::kCanaryPrefixes) {
@@ -183,6 +206,7 @@ absl::StatusOr<std::string> Join(Services& services, EtcdClient& etcd, const std
   Batch batch;
   PERCH_RETURN_IF_ERROR(ForgetLocal(*services.database, layout::kJoined, batch));
   PERCH_RETURN_IF_ERROR(ForgetLocal(*services.database, layout::kKnownMembers, batch));
+  batch.Delete(layout::kFormerId);
   batch.Put(layout::kJoined + config.prefix, charter.cluster_id());
   PERCH_RETURN_IF_ERROR(services.database->Write(batch, Durability::kSynced));
   LogInfo("joined", {{"node", self}, {"cluster", charter.cluster_id()}});

@@ -30,6 +30,7 @@ inline constexpr char kVersion[] = "shared/version";
 // In the journal.
 inline constexpr char kLocal[] = "cluster/";
 inline constexpr char kNodeId[] = "cluster/node";
+inline constexpr char kFormerId[] = "cluster/former";
 inline constexpr char kDrain[] = "cluster/drain";
 inline constexpr char kJoined[] = "cluster/joined/";
 inline constexpr char kKnownMembers[] = "cluster/members/";

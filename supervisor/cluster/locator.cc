@@ -77,8 +77,8 @@ absl::StatusOr<Whereabouts> Locator::ReadClaim(const std::string& tenant,
       layout::Name(layout::kSessions, tenant, absl::AsciiStrToLower(name.id()));
   PERCH_ASSIGN_OR_RETURN(
       const etcd::Outcome outcome,
-      node_.etcd.Run(name.has_key() ? Txn().Get(layout::Name(layout::kClaims, tenant, name.key()))
-                                    : Txn().List(first, EndOfPrefix(first), 2)));
+      Read(name.has_key() ? Txn().Get(layout::Name(layout::kClaims, tenant, name.key()))
+                          : Txn().List(first, EndOfPrefix(first), 2)));
   if (EntryAt(outcome, 0).mod_revision() == 0) return Whereabouts{Self()};
   const auto claim = ValueAs<cluster::v1::Claim>(EntryAt(outcome, 0));
   if (const auto& all = outcome.results(0).range().entries(); all.size() > 1) {
@@ -90,6 +90,31 @@ absl::StatusOr<Whereabouts> Locator::ReadClaim(const std::string& tenant,
                      {{{tenant, name.has_key() ? name.key() : claim.key()}, claim}}};
 }
 
+// A restored backup may have taken over what this node only knows to be lost.
+Whereabouts Locator::FindOwn(const std::string& tenant, const v1::GetSessionRequest& name) {
+  const Journal& journal = node_.services.journal;
+  std::string id = name.id();
+  if (name.has_key()) {
+    const auto bound = journal.FindKey(tenant, name.key());
+    if (bound.ok() && bound->has_value()) id = (*bound)->session_id();
+  }
+  const auto record = journal.Find(tenant, id);
+  if (!record.ok() || record->session().exit_reason() != v1::EXIT_REASON_NODE_LOST ||
+      !node_.etcd.health().ok())
+    return {Self()};
+  const absl::StatusOr<Whereabouts> claimed = ReadClaim(tenant, name);
+  const bool is_restored = claimed.ok() && claimed->claim && !claimed->owner.is_removed() &&
+                           claimed->claim->second.session_id() == record->session().id();
+  return is_restored ? *claimed : Whereabouts{Self()};
+}
+
+absl::StatusOr<etcd::Outcome> Locator::Read(const Txn& transaction) {
+  // An etcd that has lost the cluster would deny everything.
+  if (const absl::Status health = node_.mirror.health(); absl::IsFailedPrecondition(health))
+    return NoQuorum(health.message());
+  return node_.etcd.Run(transaction);
+}
+
 absl::StatusOr<Whereabouts> Locator::FindSession(const std::string& tenant,
                                                  const v1::GetSessionRequest& name) {
   if (name.has_key() ? name.key().size() > kMaxNameBytes : !CouldBeId(name.id()))
@@ -99,7 +124,7 @@ absl::StatusOr<Whereabouts> Locator::FindSession(const std::string& tenant,
   name.has_key() ? request.set_key(name.key()) : request.set_session_id(name.id());
   PERCH_ASSIGN_OR_RETURN(const bool is_here, IsHere(request));
   // A prefix may match on other nodes too.
-  if (is_here && (name.has_key() || name.id().size() == kIdLength)) return Whereabouts{Self()};
+  if (is_here && (name.has_key() || name.id().size() == kIdLength)) return FindOwn(tenant, name);
 
   const bool had_quorum = node_.etcd.health().ok();
   if (had_quorum) {
@@ -120,10 +145,10 @@ absl::StatusOr<std::optional<Peer>> Locator::FindChat(const KeyName& chat) {
   request.set_chat(chat.key);
   PERCH_ASSIGN_OR_RETURN(const bool is_here, IsHere(request));
   if (is_here) return Self();
-  const absl::StatusOr<etcd::Entry> home = node_.etcd.Get(chat.Under(layout::kHomes));
-  if (!home.ok()) return AskAll(request, "chat");
-  if (home->mod_revision() == 0) return std::nullopt;
-  Peer owner = node_.roster.Find(home->value());
+  const absl::StatusOr<etcd::Outcome> found = Read(Txn().Get(chat.Under(layout::kHomes)));
+  if (!found.ok()) return AskAll(request, "chat");
+  if (EntryAt(*found, 0).mod_revision() == 0) return std::nullopt;
+  Peer owner = node_.roster.Find(NodeOfHome(EntryAt(*found, 0)));
   if (owner.is_removed()) return std::nullopt;
   return owner;
 }
@@ -142,10 +167,9 @@ absl::StatusOr<v1::Session> Locator::StandIn(const Whereabouts& where, const abs
   if (!where.claim) return why;
   const auto& [key, claim] = *where.claim;
   const auto archived = FindArchived(node_, key.tenant, claim.session_id());
-  // LOST is for good, so it waits until the archive can deny having the result.
-  if (!archived.ok() || (!archived->has_value() && !where.owner.is_removed()))
-    return UnreachableSession(key, claim, where.owner.member.name());
-  return archived->has_value() ? **archived : LostWith(where.owner, key, claim);
+  if (archived.ok() && archived->has_value()) return **archived;
+  // LOST is for good, so only an heir's stored record says it.
+  return UnreachableSession(key, claim, where.owner.member.name());
 }
 
 void Locator::Host(const v1::Session& session) {
@@ -159,15 +183,16 @@ absl::StatusOr<v1::Session> Locator::Fetch(const std::string& tenant,
                                            const v1::GetSessionRequest& name,
                                            const CallOptions& options) {
   PERCH_ASSIGN_OR_RETURN(const Whereabouts where, FindSession(tenant, name));
+  const absl::Status removed = Unreachable("its node was removed");
+  if (where.owner.is_removed() && !where.owner.member.was_drained()) return StandIn(where, removed);
   v1::GetSessionRequest request = name;
   request.set_tenant(tenant);
   auto response = CallOne<v1::GetSessionResponse>(
       where.owner.target, "/perch.v1.SessionService/GetSession", request, options);
-  if (IsUnreachable(response.status()) || (where.owner.is_removed() && !response.ok()))
-    return StandIn(where, response.status());
+  if (where.owner.is_removed() && !(response.ok() && IsFinal(response->session())))
+    return StandIn(where, removed);
+  if (IsUnreachable(response.status())) return StandIn(where, response.status());
   PERCH_RETURN_IF_ERROR(response.status());
-  if (where.owner.is_removed() && !IsTerminal(response->session().state()))
-    return StandIn(where, Unreachable("its node was removed"));
   return std::move(*response->mutable_session());
 }
 

@@ -36,7 +36,7 @@ class Locator {
                                                    const std::string& ref);
 
   // What stands for a session whose owner does not answer or is removed: its record in the archive,
-  // or one that says LOST or UNREACHABLE.
+  // or one that says UNREACHABLE.
   absl::StatusOr<v1::Session> StandIn(const Whereabouts& where, const absl::Status& why);
   // As any caller would get it.
   absl::StatusOr<v1::Session> Fetch(const std::string& tenant, const v1::GetSessionRequest& name,
@@ -50,6 +50,8 @@ class Locator {
                                              const std::string& what);
   absl::StatusOr<Whereabouts> ReadClaim(const std::string& tenant,
                                         const v1::GetSessionRequest& name);
+  Whereabouts FindOwn(const std::string& tenant, const v1::GetSessionRequest& name);
+  absl::StatusOr<etcd::Outcome> Read(const Txn& transaction);
   Peer Self() const { return node_.roster.Find(node_.self()); }
 
   const NodeContext& node_;

@@ -2,6 +2,7 @@
 
 #include "absl/strings/strip.h"
 #include "base/stored_message.h"
+#include "supervisor/cluster/errors.h"
 
 namespace perch {
 namespace {
@@ -102,41 +103,42 @@ absl::Status LooseClaims::ReleaseOld(const std::string& prefix, absl::Time befor
     for (const Database::Entry& mark : marks) {
       Claim claim;
       if (claim.ParseFromString(mark.value) && FromProto(claim.time()) >= before) continue;
-      PERCH_RETURN_IF_ERROR(Release(mark.rest, prefix + mark.rest, before));
+      PERCH_RETURN_IF_ERROR(ReleaseMarked(mark.rest, prefix + mark.rest, before));
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status LooseClaims::Release(const std::string& name, const std::string& mark,
-                                  absl::Time before) {
+absl::Status LooseClaims::ReleaseMarked(const std::string& name, const std::string& mark,
+                                        absl::Time before) {
   const NameLocks::Held lock(locks_, name);
   // It may have been stored or intended again meanwhile.
   PERCH_ASSIGN_OR_RETURN(const auto marked, LoadMessage<Claim>(database_, mark));
   if (!marked || FromProto(marked->time()) >= before) return absl::OkStatus();
+  PERCH_RETURN_IF_ERROR(Release(name, marked->session_id()));
   Batch batch;
   batch.Delete(mark);
+  return database_.Write(batch, Durability::kBuffered);
+}
+
+absl::Status LooseClaims::Release(const std::string& name, const std::string& session_id) {
   // A failed second submission leaves an intent beside its session.
   const absl::Status stored = database_.Get(JournalKeyFor(name)).status();
-  if (!absl::IsNotFound(stored))
-    return stored.ok() ? database_.Write(batch, Durability::kBuffered) : stored;
+  if (!absl::IsNotFound(stored)) return stored;
   PERCH_ASSIGN_OR_RETURN(const etcd::Entry entry, node_.etcd.Get(name));
   Txn release;
   release.IfUnchanged(name, entry.mod_revision()).Delete(name);
-  bool is_loose = entry.value() == node_.self();
   if (absl::string_view rest = name; absl::ConsumePrefix(&rest, layout::kClaims)) {
     const auto claim = ValueAs<Claim>(entry);
-    // An intent speaks only for its own session.
-    is_loose = claim.node() == node_.self() &&
-               (marked->session_id().empty() || marked->session_id() == claim.session_id());
+    if (claim.node() != node_.self() || (!session_id.empty() && session_id != claim.session_id()))
+      return absl::OkStatus();
     release.Delete(
         layout::Name(layout::kSessions, KeyName::Parse(rest).tenant, claim.session_id()));
+  } else if (NodeOfHome(entry) != node_.self()) {
+    return absl::OkStatus();
   }
-  if (is_loose) {
-    PERCH_ASSIGN_OR_RETURN(const etcd::Outcome outcome, node_.etcd.Run(release));
-    if (!outcome.held()) return absl::OkStatus();
-  }
-  return database_.Write(batch, Durability::kBuffered);
+  PERCH_ASSIGN_OR_RETURN(const etcd::Outcome outcome, node_.etcd.Run(release));
+  return outcome.held() ? absl::OkStatus() : NoQuorum("a claim changed while it was released");
 }
 
 }  // namespace perch

@@ -29,6 +29,10 @@ class LooseClaims final : private Database::Follower {
   absl::StatusOr<cluster::v1::Claim> Intend(const std::string& name, const std::string& session_id);
   // For a name that turned out to be another node's, which no late transaction can change.
   void Abandon(const std::string& name);
+  // Takes `name` out of etcd, if it is this node's and the journal has nothing under it. A claim
+  // must be for `session_id`, unless that is empty. The mark stays, since a late transaction may
+  // put the name back.
+  absl::Status Release(const std::string& name, const std::string& session_id);
   absl::StatusOr<bool> HasExpired(const std::string& name) const;
 
  private:
@@ -37,7 +41,7 @@ class LooseClaims final : private Database::Follower {
 
   absl::Duration Sweep();
   absl::Status ReleaseOld(const std::string& prefix, absl::Time before);
-  absl::Status Release(const std::string& name, const std::string& mark, absl::Time before);
+  absl::Status ReleaseMarked(const std::string& name, const std::string& mark, absl::Time before);
 
   const NodeContext& node_;
   Database& database_;

@@ -136,10 +136,12 @@ absl::Status Mirror::WriteCopies(const Batch& batch) {
   const bool is_routine = std::ranges::all_of(
       copies.changes, [](const auto& change) { return change.key.starts_with(layout::kRuns); });
   // On the loop, which reads a canary and writes it back when a session ends.
-  PERCH_RETURN_IF_ERROR(OnLoop(services_.loop, [&] {
+  const absl::Status written = OnLoop(services_.loop, [&] {
     return services_.database->Write(copies,
                                      is_routine ? Durability::kBuffered : Durability::kSynced);
-  }));
+  });
+  cannot_write_ = !written.ok();
+  PERCH_RETURN_IF_ERROR(written);
   for (const Batch::Change& change : copies.changes) {
     absl::string_view name = change.key;
     if (!absl::ConsumePrefix(&name, kTokenPrefix)) continue;
@@ -175,7 +177,19 @@ void Mirror::Start(std::function<void()> changed) {
   thread_.Start([this] { return Follow(); });
 }
 
+void Mirror::RefuseRevokedTokens() {
+  std::set<std::string> ids;
+  const auto note = [&ids](const EtcdClient::Page& page) {
+    for (const etcd::Entry& entry : page)
+      ids.insert(ValueAs<store::v1::TokenRecord>(entry).token().id());
+    return absl::OkStatus();
+  };
+  if (etcd_.Scan(absl::StrCat(layout::kJournal, kTokenPrefix), false, note).ok())
+    services_.tokens.RevokeAllBut(ids);
+}
+
 absl::Duration Mirror::Follow() {
+  if (cannot_write_) RefuseRevokedTokens();
   // The member that answers next may belong to an etcd that has begun afresh.
   if (is_loaded_ && absl::IsFailedPrecondition(CheckCharter())) is_loaded_ = false;
   if (!is_loaded_ && !Load().ok()) return 5 * kRewatchPause;
@@ -186,7 +200,7 @@ absl::Duration Mirror::Follow() {
         return absl::OkStatus();
       });
   if (absl::IsOutOfRange(end)) is_loaded_ = false;
-  return kRewatchPause;
+  return cannot_write_ ? 5 * kRewatchPause : kRewatchPause;
 }
 
 absl::Status Mirror::AwaitRevision(int64_t revision, absl::Duration patience) {

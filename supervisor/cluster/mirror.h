@@ -49,6 +49,8 @@ class Mirror {
  private:
   absl::Duration Follow();
   absl::Status CheckCharter();
+  // For when the copy is stuck, as on a full disk.
+  void RefuseRevokedTokens();
   // Applies to the roster and the journal.
   absl::Status Apply(const EtcdClient::Events& events);
   absl::Status WriteCopies(const Batch& batch);
@@ -62,6 +64,7 @@ class Mirror {
   const std::string cluster_id_;
   std::function<void()> changed_;
   bool is_loaded_ = false;
+  bool cannot_write_ = false;
 
   mutable std::mutex mutex_;
   std::condition_variable advanced_;

@@ -6,7 +6,9 @@
 namespace perch {
 namespace {
 
-constexpr absl::Duration kAskAgain = absl::Milliseconds(500);
+// Each try reads etcd and the archive, and an owner can be away for days.
+constexpr absl::Duration kFirstPause = absl::Milliseconds(250);
+constexpr absl::Duration kLongestPause = absl::Seconds(5);
 // For the owner's answer to arrive after a wait's timeout.
 constexpr absl::Duration kWaitSlack = absl::Seconds(2);
 
@@ -36,7 +38,7 @@ class Pursuit : public std::enable_shared_from_this<Pursuit<Request>> {
     FrontCall::Relay relay = MakeRelay();
     relay.target = where_.owner.target;
     relay.on_end = [self = this->shared_from_this()](const absl::Status& status) {
-      IsUnreachable(status) ? self->Miss(status) : self->call_->End(status);
+      IsUnreachable(status) ? self->Miss(status) : self->OnAnswered(status);
     };
     call_->Pass(std::move(relay));
   }
@@ -44,13 +46,17 @@ class Pursuit : public std::enable_shared_from_this<Pursuit<Request>> {
  protected:
   // Without its target.
   virtual FrontCall::Relay MakeRelay() = 0;
+  // The owner has ended the call.
+  virtual void OnAnswered(const absl::Status& status) { call_->End(status); }
   virtual void OnEnded(const v1::Session& session) = 0;
   // `session` says UNREACHABLE, or is `why` if not even its claim could be read.
   virtual void OnUnreachable(const absl::StatusOr<v1::Session>& session,
                              const absl::Status& why) = 0;
 
-  void TryAfter(absl::Duration delay) {
-    call_->After(delay, [self = this->shared_from_this()] { self->Try(); });
+  void TryAgain(absl::Duration at_the_latest = absl::InfiniteDuration()) {
+    const absl::Duration pause = std::exchange(pause_, std::min(pause_ * 1.25, kLongestPause));
+    call_->After(std::min(pause, at_the_latest),
+                 [self = this->shared_from_this()] { self->Try(); });
   }
 
   const Routing& routing_;
@@ -66,6 +72,7 @@ class Pursuit : public std::enable_shared_from_this<Pursuit<Request>> {
   }
 
   Whereabouts where_;
+  absl::Duration pause_ = kFirstPause;
 };
 
 template <typename Response>
@@ -105,7 +112,7 @@ class Waiting final : public Pursuit<v1::WaitSessionRequest> {
     AnswerWithSession<v1::WaitSessionResponse>(*call_, session);
   }
   void OnUnreachable(const absl::StatusOr<v1::Session>& session, const absl::Status&) override {
-    if (Left() > absl::ZeroDuration()) return TryAfter(std::min(Left(), kAskAgain));
+    if (Left() > absl::ZeroDuration()) return TryAgain(Left());
     AnswerWithSession<v1::WaitSessionResponse>(*call_, session);
   }
 
@@ -131,6 +138,14 @@ class Watching final : public Pursuit<v1::WatchSessionRequest> {
             }};
   }
 
+  // An heir has the record without the output.
+  void OnAnswered(const absl::Status& status) override {
+    if (!absl::IsNotFound(status) || routing_.node.archive == nullptr) return call_->End(status);
+    const absl::StatusOr<v1::Session> session = routing_.locator.Fetch(
+        call_->caller().tenant, NameOfSession(request_.id()), call_->Options());
+    session.ok() && IsTerminal(session->state()) ? OnEnded(*session) : call_->End(status);
+  }
+
   // This node's handler finds it as a guest, and its output in the archive.
   void OnEnded(const v1::Session& session) override {
     for (const v1::ArtifactRef* output : {&session.stdout(), &session.stderr()}) {
@@ -142,17 +157,12 @@ class Watching final : public Pursuit<v1::WatchSessionRequest> {
     FrontCall::Relay relay = MakeRelay();
     relay.target = routing_.own();
     relay.on_response = nullptr;
-    // A record of loss has no output, nor the spec that a cursor is checked against.
-    if (!session.has_spec()) {
-      request_.clear_cursor();
-      relay.request = request_.SerializeAsString();
-    }
     call_->Pass(std::move(relay));
   }
 
   void OnUnreachable(const absl::StatusOr<v1::Session>& session, const absl::Status& why) override {
     const auto go_on = [this, self = shared_from_this(), why] {
-      request_.no_follow() ? call_->End(why) : TryAfter(kAskAgain);
+      request_.no_follow() ? call_->End(why) : TryAgain();
     };
     if (!session.ok() || std::exchange(has_told_, true)) return go_on();
     v1::WatchSessionResponse response;

@@ -30,30 +30,44 @@ absl::StatusOr<int64_t> WriteChange(const NodeContext& node, int64_t version, co
 
 }  // namespace
 
-absl::Status Spread(const NodeContext& node, int64_t revision) {
+absl::StatusOr<Unaware> Spread(const NodeContext& node, int64_t revision) {
   PERCH_RETURN_IF_ERROR(node.mirror.AwaitRevision(revision));
   std::vector<Peer> others = node.roster.All();
-  std::erase_if(others,
-                [&](const Peer& peer) { return !peer.presence || peer.id() == node.self(); });
+  std::erase_if(others, [&](const Peer& peer) {
+    return peer.id() == node.self() || (peer.is_removed() && !peer.presence);
+  });
+  // Without a lease it cannot hear etcd either, so it is not worth waiting for.
+  for (Peer& peer : others) {
+    if (!peer.presence) peer.target.channel = nullptr;
+  }
   cluster::v1::CatchUpRequest request;
   request.set_revision(revision);
-  CallEach(TargetsOf(others), kCatchUpPath, request.SerializeAsString(),
-           {.timeout = kSpreadTimeout});
-  return absl::OkStatus();
+  const std::vector<Reply> replies = CallEach(
+      TargetsOf(others), kCatchUpPath, request.SerializeAsString(), {.timeout = kSpreadTimeout});
+  Unaware unaware;
+  for (size_t index = 0; index < others.size(); ++index) {
+    if (!replies[index].ok()) unaware.push_back(others[index].member.name());
+  }
+  return unaware;
 }
 
-absl::Status ChangeInCluster(const NodeContext& node, const SharedChange& change) {
+absl::StatusOr<Unaware> ChangeInCluster(const NodeContext& node, const SharedChange& change) {
   for (int round = 0; round < kMaxChangeRounds; ++round) {
     PERCH_ASSIGN_OR_RETURN(const etcd::Entry version, node.etcd.Get(layout::kVersion));
     PERCH_RETURN_IF_ERROR(node.mirror.AwaitRevision(std::max<int64_t>(version.mod_revision(), 1)));
     bool has_lost = false;
-    absl::Status status = change([&](const Batch& batch) -> absl::Status {
+    Unaware unaware;
+    const absl::Status status = change([&](const Batch& batch) -> absl::Status {
       PERCH_ASSIGN_OR_RETURN(const int64_t revision,
                              WriteChange(node, version.mod_revision(), batch));
       has_lost = revision == 0;
-      return has_lost ? absl::AbortedError("another change came first") : Spread(node, revision);
+      if (has_lost) return absl::AbortedError("another change came first");
+      PERCH_ASSIGN_OR_RETURN(unaware, Spread(node, revision));
+      return absl::OkStatus();
     });
-    if (!has_lost) return status;
+    if (has_lost) continue;
+    PERCH_RETURN_IF_ERROR(status);
+    return unaware;
   }
   return NoQuorum("other changes kept coming first");
 }

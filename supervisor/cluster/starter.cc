@@ -95,7 +95,7 @@ Started Starter::Place(const Offer& offer) {
   const v1::SessionSpec& spec = offer.request.spec();
   PERCH_ASSIGN_OR_RETURN(const auto bound,
                          node_.services.journal.FindKey(offer.tenant, offer.request.key()));
-  if (bound) return MovedTo(node_.self());
+  if (bound) return OwnerOr(offer, MovedTo(node_.self()));
   PERCH_ASSIGN_OR_RETURN(const std::optional<Peer> home,
                          locator_.FindChat({offer.tenant, spec.chat()}));
   if (home) {
@@ -139,7 +139,11 @@ Started Starter::Start(FrontCall& call, v1::StartSessionRequest request) {
     offer.request.set_key(RandomId());
     offer.options.headers.emplace_back(kSessionIdKey, offer.request.key());
   }
-  PERCH_ASSIGN_OR_RETURN(v1::StartSessionResponse response, Follow(Place(offer), offer));
+  Started answer = Follow(Place(offer), offer);
+  // That reason is for nodes alone.
+  if (IsDeclined(answer.status()))
+    return absl::Status(answer.status().code(), answer.status().message());
+  PERCH_ASSIGN_OR_RETURN(v1::StartSessionResponse response, std::move(answer));
   if (is_keyless) response.set_created(true);
   return response;
 }

@@ -42,7 +42,7 @@ class ClusterLink {
                                     const std::function<void()>& work) = 0;
   // Runs `change` on this node's copy of the tokens and canaries, and makes what it writes the
   // cluster's. It is run again if another node's change came first.
-  virtual void Change(SharedChange change, std::function<void(absl::Status)> done) = 0;
+  virtual void Change(SharedChange change, ChangeDone done) = 0;
 
   // On any node. It blocks.
   virtual absl::StatusOr<v1::Session> FindSession(const std::string& tenant,

@@ -21,13 +21,8 @@ struct Submission {
   // Those that its parent selected, if it has a parent.
   std::optional<Purposes> parent_purposes;
 
-  // In a cluster, what the key's claim has settled.
-  struct Claimed {
-    std::string session_id;
-    // Orders the claims of all nodes.
-    uint64_t revision = 0;
-  };
-  std::optional<Claimed> claimed;
+  // In a cluster, the session's id in the claim that gives this node the key.
+  std::optional<std::string> claimed_id;
 };
 
 // Checks the request, the caller's right to it, its workspace and its parent. It blocks, and runs

@@ -22,7 +22,8 @@ absl::StatusOr<std::unique_ptr<EventReader>> EventReader::Open(
       request.raw() ? std::nullopt : FindAgent(session.spec().agent().name());
   const std::string scope = absl::StrCat(session.id(), agent ? "e" : "b");
   Cursor cursor;
-  if (!request.cursor().empty()) {
+  // The record of a session that went with its node has no output, nor the spec for that scope.
+  if (!request.cursor().empty() && session.has_spec()) {
     const std::vector<absl::string_view> parts = absl::StrSplit(request.cursor(), '-');
     if (parts.size() != 5 || parts[0] != scope ||
         !absl::SimpleAtoi(parts[1], &cursor.stdout_offset) ||

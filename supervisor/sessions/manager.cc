@@ -10,6 +10,7 @@
 #include "base/ids.h"
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "routing/canary/assignment.h"
 #include "supervisor/sessions/chat_styles.h"
 #include "supervisor/sessions/cluster_link.h"
 #include "supervisor/sessions/request.h"
@@ -110,7 +111,7 @@ absl::StatusOr<v1::Session> SessionManager::Claim(const v1::StartSessionRequest&
     *session.mutable_create_time() = earlier->create_time();
     *session.mutable_spec() = earlier->spec();
   } else {
-    session.set_id(submission.claimed ? submission.claimed->session_id : RandomId());
+    session.set_id(submission.claimed_id ? *submission.claimed_id : RandomId());
     last_arrival_ = std::max(absl::Now(), last_arrival_ + absl::Microseconds(1));
     *session.mutable_create_time() = ToProto(last_arrival_);
   }
@@ -158,7 +159,7 @@ absl::Status SessionManager::Place(SessionRecord& record, const Submission& subm
                          scheduler_.ChatIsBusy(session.tenant(), session.spec().chat());
     }
     std::optional<uint64_t> unit;
-    if (submission.claimed) unit = submission.claimed->revision;
+    if (submission.claimed_id) unit = UnitInCluster(session);
     PERCH_RETURN_IF_ERROR(canaries_.Enter(assignment, so_far, unit, session, batch));
   }
   if (!chat) return absl::OkStatus();

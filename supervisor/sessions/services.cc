@@ -89,11 +89,12 @@ absl::StatusOr<std::vector<std::string>> Services::ReloadConfig() {
   return needs_restart;
 }
 
-void Services::ChangeShared(SharedChange change, std::function<void(absl::Status)> done) {
+void Services::ChangeShared(SharedChange change, ChangeDone done) {
   if (cluster != nullptr) return cluster->Change(std::move(change), std::move(done));
   loop.Post([this, change = std::move(change), done = std::move(done)] {
-    done(
-        change([this](const Batch& batch) { return database->Write(batch, Durability::kSynced); }));
+    const absl::Status status =
+        change([this](const Batch& batch) { return database->Write(batch, Durability::kSynced); });
+    status.ok() ? done(Unaware()) : done(status);
   });
 }
 

@@ -28,6 +28,9 @@ class ClusterLink;
 
 // Reads tokens or canaries, and gives its one change to the writer.
 using SharedChange = std::function<absl::Status(const BatchWriter&)>;
+// The names of the nodes that may not have heard of such a change.
+using Unaware = std::vector<std::string>;
+using ChangeDone = std::function<void(const absl::StatusOr<Unaware>&)>;
 
 // What the parts of one daemon share. Every member is constant or safe to use from any thread.
 class Services {
@@ -62,7 +65,7 @@ class Services {
   PathsConfig CurrentPaths() const;
 
   // Runs `change` where no other can come between its reading and its writing, and then `done`.
-  void ChangeShared(SharedChange change, std::function<void(absl::Status)> done);
+  void ChangeShared(SharedChange change, ChangeDone done);
 
   // What whoever uses this daemon should know.
   std::vector<std::string> Warnings() const;

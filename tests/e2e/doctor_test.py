@@ -15,6 +15,7 @@ import grpc
 import pytest
 from harness import BIN, FAKE_AGENT, Perch
 from knowledge.sources import STDIO_STORE, HttpSource
+from small_disk import small_disk
 
 # isort: split
 from perch.v1 import (
@@ -167,13 +168,7 @@ class Rig:
         return directory
 
     def small_disk(self):
-        disk = self.perch.root / "disk"
-        disk.mkdir()
-        if subprocess.run(
-            ["mount", "-t", "tmpfs", "-o", "size=16m", "perch-test", disk]
-        ).returncode:
-            pytest.skip("blocked: this user cannot mount a file system")
-        self.stack.callback(subprocess.run, ["umount", "--lazy", disk], check=True)
+        disk = self.stack.enter_context(small_disk(self.perch.root / "disk"))
         self.perch = Perch(self.perch.root, home=disk / "home")
         self.stack.callback(self.perch.close)
         return disk

@@ -6,29 +6,16 @@ import subprocess
 
 import pytest
 from harness import Perch, gate, is_running, outcome, read_pid, wait_until
+from small_disk import fill, small_disk
 
 
 @pytest.fixture
 def small(perch):
-    disk = perch.root / "disk"
-    disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "perch-test", disk]).returncode:
-        pytest.skip("blocked: this user cannot mount a file system")
-    instance = Perch(perch.root, home=disk / "home")
-    yield instance
-    try:
-        instance.close()
-    finally:
-        subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-def fill(perch):
-    filler = perch.home.parent / "filler"
-    with contextlib.suppress(OSError), open(filler, "wb", buffering=0) as file:
-        while True:
-            file.write(bytes(4096))
-    assert os.statvfs(filler).f_bavail == 0
-    return filler
+    with (
+        small_disk(perch.root / "disk") as disk,
+        contextlib.closing(Perch(perch.root, home=disk / "home")) as instance,
+    ):
+        yield instance
 
 
 @pytest.mark.parametrize("restart", [False, True])
@@ -39,7 +26,7 @@ def test_a_full_disk_refuses_work_lets_cancel_through_and_recovers(small, restar
     sleeper = small.start("--", "sh", "-c", "echo $$ > pid; exec sleep 600", "x" * 20000)
     pid = read_pid(small.work / "pid")
     small.await_state(writer, "RUNNING")
-    filler = fill(small)
+    filler = fill(small.home.parent)
     (small.work / "go").touch()
     wait_until((small.work / "writing").exists)
     if restart:
@@ -82,7 +69,7 @@ def test_a_large_put_leaves_the_last_of_the_disk_to_sessions(small):
 def test_a_purge_frees_a_disk_too_full_to_record_it(small):
     stdout = small.sh("head -c 5000000 /dev/urandom")["stdout"]
     wait_until(lambda: not any((small.home / "sessions").iterdir()))
-    fill(small)
+    fill(small.home.parent)
     # The next daemon cannot open its journal for writing.
     small.kill_daemon()
 
@@ -95,7 +82,7 @@ def test_a_purge_frees_a_disk_too_full_to_record_it(small):
 def test_a_full_disk_can_be_backed_up(small, restart):
     content = os.urandom(3 << 20)
     ref = small.ok("put", stdin=content).decode().strip()
-    fill(small)
+    fill(small.home.parent)
     if restart:
         small.kill_daemon()
 

@@ -16,6 +16,7 @@ from torture.crash_plan import (
     GATEWAY_POINTS,
     POINTS,
     STORE_POINTS,
+    TAKEOVER_POINT,
     CrashPlan,
 )
 from torture.driver import Driver, Options
@@ -47,6 +48,7 @@ def test_the_plans_know_every_crash_point_in_the_source():
         *GATEWAY_POINTS,
         *STORE_POINTS,
         *ARCHIVE_POINTS,
+        TAKEOVER_POINT,
         # backup_test.py crashes at these.
         "restore.after_unpack",
         "restore.after_move",

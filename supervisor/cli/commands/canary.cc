@@ -153,6 +153,10 @@ template <typename Request>
 absl::StatusOr<ExitCode> Change(Context& context, Request request) {
   request.set_tenant(context.tenant);
   PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Call(request));
+  if constexpr (requires { response.unanswered_nodes(); }) {
+    context.WarnOfUnanswered(response.unanswered_nodes(),
+                             "queued sessions may still take the arm there");
+  }
   return context.Print(response, RenderCanary(response.canary()) + "\n");
 }
 

@@ -113,6 +113,7 @@ absl::StatusOr<ExitCode> Revoke(Context& context) {
   v1::RevokeTokenRequest request;
   request.set_name(context.operands.words[0]);
   PERCH_ASSIGN_OR_RETURN(const auto revoked, context.client.Call(request));
+  context.WarnOfUnanswered(revoked.unanswered_nodes(), "the token may still work there");
   return context.Print(revoked, absl::StrCat("revoked ", Quoted(request.name()), "\n"));
 }
 

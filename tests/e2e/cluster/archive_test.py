@@ -92,6 +92,10 @@ def test_results_are_readable_after_their_node_is_killed_and_after_it_is_removed
     check()
     assert b.show(running)["state"] == "SESSION_STATE_UNREACHABLE"
     b.rpc.RemoveNode(node="a")
+    # So that it has borrowed nothing.
+    b.stop()
+    b.serve()
+    assert b.ok("logs", session["id"]).endswith(b"100000\n")
     check()
     assert outcome(b.show(running)) == ("LOST", "NODE_LOST")
     # What it borrowed is not its own.

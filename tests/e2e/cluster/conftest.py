@@ -6,6 +6,7 @@ import pytest
 
 from cluster.certificates import Authority
 from cluster.etcd import Etcd
+from cluster.jobs import Jobs
 from cluster.network import Network
 from cluster.rig import Cluster
 
@@ -60,3 +61,8 @@ def own_cluster(request, network, authority):
         cluster_on(etcd) as instance,
     ):
         yield instance
+
+
+@pytest.fixture
+def jobs(cluster):
+    return Jobs(cluster)

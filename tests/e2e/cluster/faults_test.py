@@ -1,77 +1,19 @@
 """One fault at a time, and exactly what callers see of it."""
 
-import contextlib
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-import grpc
 import pytest
 from api import State
-from harness import DEADLINE, gate, wait_until
+from harness import DEADLINE, wait_until
 from torture.checker import outcome_of
 from torture.client import retry
-from torture.cluster_client import cause_of
 
-SUCCEEDED, LOST = ("SUCCEEDED", "COMPLETED"), ("LOST", "NODE_LOST")
-UNREACHABLE = State.SESSION_STATE_UNREACHABLE
-
-
-class Jobs:
-    """Commands that note their launch, wait for their key's gate, and print the key."""
-
-    def __init__(self, cluster):
-        self.directory = cluster.shared
-        self.ledger = self.directory / "ledger"
-        self.ledger.touch()
-
-    def start(self, asked, key, on=None):
-        """The same request, whichever node is asked."""
-        command = f"echo {key} >> ledger; {gate(f'{key}.gate')}; printf {key}"
-        labels = {"node": on.name} if on else {}
-        return asked.rpc.sh(command, self.directory, key, node_labels=labels)
-
-    def hold(self, asked, key, on=None):
-        """Returns once the executor runs."""
-        session = retry(lambda: self.start(asked, key, on))
-        wait_until(lambda: key in self.launches(), f"the launch of {key}")
-        return session
-
-    def release(self, key):
-        (self.directory / f"{key}.gate").touch()
-
-    def finish(self, asked, key, on=None):
-        """Sends the key until it is accepted, and returns the session that has succeeded."""
-        self.release(key)
-        ended = retry(lambda: asked.rpc.wait(self.start(asked, key, on)))
-        assert outcome_of(ended) == SUCCEEDED
-        assert retry(lambda: asked.api.read(ended.stdout)) == key.encode()
-        return ended
-
-    def refusal(self, asked, key, on=None):
-        with pytest.raises(grpc.RpcError) as refused:
-            self.start(asked, key, on)
-        return refused.value.code().name, cause_of(refused.value)
-
-    def launches(self):
-        return self.ledger.read_text().split()
-
-
-@pytest.fixture
-def jobs(cluster):
-    return Jobs(cluster)
-
-
-def get(node, **name):
-    return node.rpc.GetSession(**name).session
+from cluster.jobs import LOST, SUCCEEDED, UNREACHABLE, Jobs, get, remove
 
 
 def leases(cluster):
     return {lease["ID"] for lease in cluster.etcd.call("lease/leases").get("leases", [])}
-
-
-def remove(asked, node):
-    asked.await_view(**{node.name: "UNREACHABLE"})
-    asked.rpc.RemoveNode(node=node.name)
 
 
 def test_without_a_quorum_new_keys_are_refused_and_running_sessions_go_on(own_cluster):
@@ -274,40 +216,13 @@ def test_a_claim_that_became_no_session_expires_too(cluster, jobs):
     wait_until(lambda: not cluster.keys("claims/") and not cluster.keys("sessions/"), "expiry")
 
 
-def test_a_wiped_node_is_a_new_node(cluster, jobs):
+def test_a_refused_request_leaves_its_key_to_any_node(cluster, jobs):
     a, b = cluster.start(2)
-    running = jobs.hold(a, "key", on=b)
-    old_id = b.id()
-    b.wipe()
+    trial = {"canary_id": "0" * 20, "arm": "direct", "task": "task"}
+    spec = {"command": {"argv": ["true"]}, "workspace": {"directory": str(cluster.shared)}}
+    spec |= {"trial": trial, "node_labels": {"node": "a"}}
 
-    # It has the old node's name, address and certificate, and must not answer for it.
-    b.serve(wait=False)
-    wait_until(lambda: "remove" in b.last_words().lower(), "b's complaint")
-    assert get(a, key="key").state == UNREACHABLE
-    assert jobs.refusal(a, "key", on=b) == ("UNAVAILABLE", "unreachable")
-    remove(a, b)
-    cluster.start()
+    assert a.rpc.attempt("StartSession", key="key", spec=spec)[0] == "FAILED_PRECONDITION"
 
-    assert b.id() != old_id
-    for node in (a, b):
-        again = retry(lambda node=node: jobs.start(node, "key", on=b))
-        assert (again.id, outcome_of(again)) == (running.id, LOST)
-    assert jobs.finish(a, "new", on=b).node == "b"
-    assert jobs.launches() == ["key", "new"]
-
-
-@pytest.mark.parametrize("own_cluster", [1], indirect=True)
-def test_no_key_launches_again_after_etcd_has_lost_its_data(own_cluster):
-    jobs = Jobs(own_cluster)
-    a, b = own_cluster.start(2)
-    ended = jobs.finish(b, "key")
-    owner, other = (a, b) if ended.node == "a" else (b, a)
-    # So that placement, if it is asked, chooses the node that does not know the key.
-    jobs.hold(owner, "load", on=owner)
-
-    own_cluster.etcd.wipe()
-
-    with contextlib.suppress(grpc.RpcError):
-        assert jobs.start(other, "key").id == ended.id
-    assert get(owner, key="key") == ended
-    assert jobs.launches() == ["key", "load"]
+    assert not cluster.keys("claims/") and not cluster.keys("sessions/")
+    assert jobs.finish(a, "key", on=b).node == "b"

@@ -9,6 +9,7 @@ from harness import gate, outcome, script, wait_until
 from paths.proxied import TASK, Proxied, route
 from queue_test import ONE_DOLLAR, PRICED
 from remote import Caller
+from small_disk import fill, small_disk
 from torture.client import retry
 
 from cluster.certificates import Authority
@@ -30,7 +31,7 @@ def test_a_token_holds_on_every_node_from_its_creation_to_its_revocation(cluster
     assert "reader" in c.error("token", "create", "reader", "--role", "viewer")
     c.stop()
 
-    b.ok("token", "revoke", "reader")
+    assert b.json("token", "revoke", "reader")["unanswered_nodes"] == ["c"]
 
     c.serve()
     for node in (a, b, c):
@@ -38,6 +39,24 @@ def test_a_token_holds_on_every_node_from_its_creation_to_its_revocation(cluster
     with pytest.raises(grpc.RpcError) as ended:
         list(watch)
     assert ended.value.code().name == "UNAUTHENTICATED"
+
+
+def test_a_node_whose_disk_is_full_refuses_a_revoked_token_and_no_other(cluster):
+    a, b = cluster.add(), cluster.add()
+    with small_disk(b.home):
+        b.configure({})
+        cluster.start()
+        revoked, kept = (Caller(b.api.channel, token(a, name, "viewer")) for name in ("x", "y"))
+        # An open journal has room set aside.
+        b.stop()
+        fill(b.home)
+        b.serve()
+
+        assert a.rpc.RevokeToken(name="x").unanswered_nodes == ["b"]
+
+        wait_until(lambda: revoked.attempt("GetCaller")[0] == "UNAUTHENTICATED", "the refusal")
+        assert kept.attempt("GetCaller")[0] == "OK"
+        b.kill()
 
 
 def test_tokens_that_nodes_make_at_once_are_all_kept_and_a_name_is_given_once(cluster):

@@ -23,6 +23,8 @@ KEEPER_POINTS = [
 POINTS = DAEMON_POINTS + KEEPER_POINTS
 # Only a node of a cluster passes these.
 CLUSTER_POINTS = ["cluster.before_claim", "cluster.after_claim"]
+# Only the heir of a removed node passes this. cluster/membership_test.py aims at it.
+TAKEOVER_POINT = "cluster.before_takeover"
 # Only a session with a gateway passes this. paths/lifecycle_test.py aims at it.
 GATEWAY_POINTS = ["daemon.after_prepare"]
 # Only a session with a git URL passes this. git_url_test.py aims at it.

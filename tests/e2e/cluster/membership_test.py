@@ -1,0 +1,105 @@
+"""Nodes that are replaced, restored or given up, and an etcd that is."""
+
+import contextlib
+
+import grpc
+import pytest
+from harness import DEADLINE, wait_until
+from torture.checker import outcome_of
+from torture.client import retry
+from torture.crash_plan import TAKEOVER_POINT
+
+from cluster.jobs import LOST, SUCCEEDED, UNREACHABLE, Jobs, get, remove
+
+
+def test_a_wiped_node_is_a_new_node(cluster, jobs):
+    a, b = cluster.start(2)
+    running = jobs.hold(a, "key", on=b)
+    old_id = b.id()
+    b.wipe()
+
+    # It has the old node's name, address and certificate, and must not answer for it.
+    b.serve(wait=False)
+    wait_until(lambda: "remove" in b.last_words().lower(), "b's complaint")
+    assert get(a, key="key").state == UNREACHABLE
+    assert jobs.refusal(a, "key", on=b) == ("UNAVAILABLE", "unreachable")
+    remove(a, b)
+    cluster.start()
+
+    assert b.id() != old_id
+    for node in (a, b):
+        again = retry(lambda node=node: jobs.start(node, "key", on=b))
+        assert (again.id, outcome_of(again)) == (running.id, LOST)
+    assert jobs.finish(a, "new", on=b).node == "b"
+    assert jobs.launches() == ["key", "new"]
+
+
+@pytest.mark.parametrize("returns", [True, False])
+def test_an_heir_waits_a_while_for_a_drained_node_that_falls_silent(cluster, jobs, returns):
+    a, b, c = cluster.add(), cluster.add(), cluster.add()
+    a.serve(env={"PERCH_CRASH_AT": TAKEOVER_POINT})
+    cluster.start()
+    ended = jobs.finish(a, "key", on=b)
+    a.ok("drain", "b")
+    assert a.rpc.attempt("RemoveNode", node="b")[0] == "UNAVAILABLE"
+    a.daemon.wait(DEADLINE)
+    b.kill()
+
+    assert get(c, key="key").state == UNREACHABLE
+    a.serve()
+    assert a.rpc.attempt("RemoveNode", node="b")[0] == "UNAVAILABLE"
+    if returns:
+        b.serve()
+
+    assert outcome_of(c.rpc.wait(ended)) == (SUCCEEDED if returns else LOST)
+
+
+def test_a_restored_node_joins_once_the_old_one_is_removed_and_has_its_results(cluster, jobs):
+    a, b = cluster.start(2)
+    ended = jobs.finish(a, "early", on=b)
+    b.ok("backup", cluster.root / "backup.tar")
+    late = jobs.finish(a, "late", on=b)
+    c = cluster.add()
+    c.ok("restore", cluster.root / "backup.tar")
+
+    c.serve(wait=False)
+    assert c.daemon.wait(DEADLINE) != 0
+    assert "perch node remove b" in c.last_words()
+    assert get(a, key="early") == ended
+    b.wipe()
+    remove(a, b)
+    assert outcome_of(get(a, key="early")) == LOST
+    c.serve()
+    cluster.await_ready([a, c])
+
+    for node in (a, c):
+        assert get(node, key="early") == get(node, id=ended.id) == ended
+        assert jobs.finish(node, "early", on=b) == ended
+        again = jobs.start(node, "late", on=b)
+        assert (again.id, outcome_of(again)) == (late.id, LOST)
+    assert jobs.launches() == ["early", "late"]
+
+
+@pytest.mark.parametrize("own_cluster", [1], indirect=True)
+def test_no_key_launches_again_after_etcd_has_lost_its_data(own_cluster):
+    jobs = Jobs(own_cluster)
+    a, b = own_cluster.start(2)
+    ended = jobs.finish(b, "key")
+    owner, other = (a, b) if ended.node == "a" else (b, a)
+    # So that placement, if it is asked, chooses the node that does not know the key.
+    jobs.hold(owner, "load", on=owner)
+
+    own_cluster.etcd.wipe()
+
+    with contextlib.suppress(grpc.RpcError):
+        assert jobs.start(other, "key").id == ended.id
+    wait_until(lambda: "cluster.prefix" in str(other.rpc.GetStatus().warnings), "the complaint")
+    assert get(owner, key="key") == get(other, key="key") == ended
+
+    for node in (a, b):
+        node.stop()
+        node.configure({"cluster": {"prefix": "anew"}})
+    own_cluster.start()
+    assert jobs.finish(other, "key") == ended
+    jobs.finish(other, "new")
+    assert jobs.launches() == ["key", "load", "new"]
