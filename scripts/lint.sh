@@ -30,17 +30,27 @@ run_prettier() {
     --print-width 100 --log-level warn "$@"
 }
 
+# Lists the build's batches of perch's own sources, and then each source that is in none.
+list_units() {
+  local batches
+  mapfile -t batches < <(sed -n 's|^ *"file": "\(.*/Unity/.*\)",\?$|\1|p' build/compile_commands.json |
+    grep -vF "$PWD/build/proto/")
+  ((${#batches[@]} == 0)) || printf '%s\n' "${batches[@]}"
+  with_files '*.cc' -- realpath --no-symlinks |
+    grep -vxFf <(sed -n 's/^#include "\(.*\)"$/\1/p' "${batches[@]}" </dev/null)
+}
+
+# On the units that the build compiles. In a batched tree, that reads each library's headers once for
+# a dozen files.
 run_clang_tidy() {
-  # It needs a command for each file, which a tree that compiles in batches lacks. Those commands then
-  # point at the real tree's generated headers. Clang cannot read gcc's precompiled headers, and the
-  # compiler's warnings are gcc's to judge.
-  BUILD=build/unbatched PERCH_BATCH=OFF configure -DPERCH_BUILD_TESTS=ON || return
   mkdir -p build/tidy
-  sed -E -e 's|/build/unbatched|/build|g; s/ -Werror//; s/ -Winvalid-pch//' \
+  # Clang cannot read gcc's precompiled headers, and the compiler's warnings are gcc's to judge.
+  sed -E -e 's/ -Werror//; s/ -Winvalid-pch//; s/ --param=[^ ]*//' \
     -e 's/ -include (\\"[^"]*cmake_pch\.hxx\\"|[^ ]*cmake_pch\.hxx)//' \
-    build/unbatched/compile_commands.json >build/tidy/compile_commands.json
-  with_files '*.cc' -- -n 1 -P 2 clang-tidy-22 -p build/tidy --quiet \
-    --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+    build/compile_commands.json >build/tidy/compile_commands.json
+  list_units | xargs -d '\n' -n 1 -P "$(build_jobs)" clang-tidy-22 -p build/tidy --quiet \
+    --config-file=.clang-tidy --extra-arg=-Wno-unknown-warning-option \
+    --extra-arg=-fno-caret-diagnostics
 }
 
 # Two types of one name link without complaint, and then share each other's inline functions.

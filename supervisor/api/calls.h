@@ -38,7 +38,7 @@ grpc::ServerUnaryReactor* Answer(const Gate& gate, grpc::CallbackServerContext* 
   absl::StatusOr<Caller> caller = gate.Admit(*context, *request);
   if (!caller.ok()) return Refuse(*context, caller.status());
   grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-  executor.Post([context, reactor, work, caller = *std::move(caller)]() mutable {
+  executor.Post([context, reactor, work = std::move(work), caller = *std::move(caller)]() mutable {
     const absl::Status status = work(std::as_const(caller));
     // Before the answer, on which the client may open its next call.
     caller.open_call.reset();

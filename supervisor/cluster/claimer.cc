@@ -156,7 +156,7 @@ absl::StatusOr<std::optional<std::string>> Claimer::Claim(const KeyName& key,
       PERCH_RETURN_IF_ERROR(RecordForgotten(key, found));
       return std::nullopt;
     }
-    const absl::Status is_free = CheckHomeIsFree(seen.home);
+    absl::Status is_free = CheckHomeIsFree(seen.home);
     if (is_free.ok()) continue;
     // The chat's node must be able to claim the key.
     if (seen.claim.mod_revision() != 0)

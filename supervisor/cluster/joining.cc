@@ -125,14 +125,14 @@ absl::Status ShareStored(const Services& services, EtcdClient& etcd, const std::
 }  // namespace
 
 absl::StatusOr<std::string> LoadOrMakeNodeId(Services& services) {
-  const absl::StatusOr<std::string> stored = services.database->Get(layout::kNodeId);
+  absl::StatusOr<std::string> stored = services.database->Get(layout::kNodeId);
   if (!absl::IsNotFound(stored.status())) {
     PERCH_RETURN_IF_ERROR(stored.status());
     const absl::StatusOr<std::string> file = ReadFile(services.home.node_file(), 1024);
     if (!absl::IsNotFound(file.status())) PERCH_RETURN_IF_ERROR(file.status());
     if (file.ok() && absl::StripAsciiWhitespace(*file) == *stored) return stored;
   }
-  const std::string id = RandomId();
+  std::string id = RandomId();
   Batch batch;
   PERCH_RETURN_IF_ERROR(ForgetLocal(*services.database, layout::kLocal, batch));
   batch.Put(layout::kNodeId, id);

@@ -67,7 +67,7 @@ void LooseClaims::Abandon(const std::string& name) {
 }
 
 absl::StatusOr<bool> LooseClaims::HasExpired(const std::string& name) const {
-  const absl::Status found = database_.Get(layout::kExpired + name).status();
+  absl::Status found = database_.Get(layout::kExpired + name).status();
   if (found.ok() || absl::IsNotFound(found)) return found.ok();
   return found;
 }
@@ -123,7 +123,7 @@ absl::Status LooseClaims::ReleaseMarked(const std::string& name, const std::stri
 
 absl::Status LooseClaims::Release(const std::string& name, const std::string& session_id) {
   // A failed second submission leaves an intent beside its session.
-  const absl::Status stored = database_.Get(JournalKeyFor(name)).status();
+  absl::Status stored = database_.Get(JournalKeyFor(name)).status();
   if (!absl::IsNotFound(stored)) return stored;
   PERCH_ASSIGN_OR_RETURN(const etcd::Entry entry, node_.etcd.Get(name));
   Txn release;
