@@ -161,4 +161,9 @@ void ReadArchive(ConfigTable& table, const std::string& path, const ClusterConfi
   ReadPlainName(table, "secret_key_env", archive.secret_key_variable);
 }
 
+std::string ClusterConfig::advertised_host() const {
+  const std::string host = advertise.substr(0, advertise.rfind(':'));
+  return host.starts_with('[') ? host.substr(1, host.size() - 2) : host;
+}
+
 }  // namespace perch

@@ -23,6 +23,8 @@ struct TlsFiles {
 struct ClusterConfig {
   bool operator==(const ClusterConfig&) const = default;
   bool is_on() const { return !etcd.empty(); }
+  // Without the brackets of an IPv6 address.
+  std::string advertised_host() const;
 
   // Each is "HOST:PORT".
   std::vector<std::string> etcd;

@@ -48,7 +48,7 @@ class ClusterService final : public v1::ClusterService::CallbackService {
                                        v1::RemoveNodeResponse* response) override {
     return AnswerInCluster(context, request, NoCluster(), [=, this](const Caller&) -> absl::Status {
       PERCH_RETURN_IF_ERROR(CheckFieldsAreKnown(*request));
-      PERCH_ASSIGN_OR_RETURN(*response->mutable_node(), services_.cluster->Remove(request->node()));
+      PERCH_ASSIGN_OR_RETURN(*response->mutable_node(), services_.cluster->Remove(*request));
       return absl::OkStatus();
     });
   }

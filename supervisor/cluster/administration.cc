@@ -25,6 +25,9 @@ v1::Node Described(const NodeContext& node, const Peer& peer,
     if (!peer.member.is_inherited()) described.set_problem("its keys are being taken over");
   } else if (answer.ok()) {
     described = answer->node();
+    if (!peer.presence && peer.id() != node.self() && described.problem().empty())
+      described.set_problem(
+          "the node that was asked has not seen its lease, and so prefers others");
   } else {
     described.set_state(v1::NODE_STATE_UNREACHABLE);
     described.set_problem(ToValidUtf8(answer.status().message()));
@@ -53,7 +56,7 @@ absl::StatusOr<Peer> FindNamed(const NodeContext& node, const std::string& text)
 }
 
 // Returns whether it answers.
-absl::StatusOr<bool> CheckRemovable(const NodeContext& node, const Peer& peer) {
+absl::StatusOr<bool> CheckRemovable(const NodeContext& node, const Peer& peer, bool force) {
   const std::string& name = peer.member.name();
   const absl::Time end = SteadyNow() + node.services.config().cluster.lease + absl::Seconds(3);
   while (true) {
@@ -66,6 +69,13 @@ absl::StatusOr<bool> CheckRemovable(const NodeContext& node, const Peer& peer) {
         return true;
       return absl::FailedPreconditionError(
           absl::StrCat("node ", name, " answers; empty it first with `perch drain ", name, "`"));
+    }
+    if (!force) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("node ", name,
+                       " does not answer, and may only be restarting; if it is gone for good, "
+                       "repeat this with --force, which makes its sessions LOST unless they are in "
+                       "the archive"));
     }
     // With a lease it is alive, and may only be cut off from this node.
     PERCH_ASSIGN_OR_RETURN(const etcd::Entry lease, node.etcd.Get(layout::kPresence + peer.id()));
@@ -137,15 +147,15 @@ absl::StatusOr<v1::Node> DrainNode(const NodeContext& node, const v1::DrainNodeR
 }
 
 absl::StatusOr<v1::Node> RemoveNode(const NodeContext& node, Inheritance& inheritance,
-                                    const std::string& name) {
-  if (name.empty()) return absl::InvalidArgumentError("the node's name is empty");
-  PERCH_ASSIGN_OR_RETURN(const Peer peer, FindNamed(node, name));
+                                    const v1::RemoveNodeRequest& request) {
+  if (request.node().empty()) return absl::InvalidArgumentError("the node's name is empty");
+  PERCH_ASSIGN_OR_RETURN(const Peer peer, FindNamed(node, request.node()));
   if (peer.id() == node.self()) {
     return absl::FailedPreconditionError(
         "a node cannot remove itself; ask another, which then takes over its keys");
   }
   if (!peer.is_removed()) {
-    PERCH_ASSIGN_OR_RETURN(const bool was_drained, CheckRemovable(node, peer));
+    PERCH_ASSIGN_OR_RETURN(const bool was_drained, CheckRemovable(node, peer, request.force()));
     PERCH_RETURN_IF_ERROR(MarkRemoved(node, peer.id(), was_drained));
     LogWarning("node removed", {{"node", peer.id()}});
   }

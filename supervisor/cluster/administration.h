@@ -10,6 +10,6 @@ v1::ListNodesResponse DescribeNodes(const NodeContext& node);
 absl::StatusOr<v1::Node> DrainNode(const NodeContext& node, const v1::DrainNodeRequest& request);
 // Makes this node the heir.
 absl::StatusOr<v1::Node> RemoveNode(const NodeContext& node, Inheritance& inheritance,
-                                    const std::string& name);
+                                    const v1::RemoveNodeRequest& request);
 
 }  // namespace perch

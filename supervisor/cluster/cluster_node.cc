@@ -16,7 +16,8 @@
 namespace perch {
 namespace {
 
-constexpr absl::Duration kJoinPatience = absl::Seconds(30);
+// With one more try, less than a command waits for the daemon that it started.
+constexpr absl::Duration kJoinPatience = absl::Seconds(15);
 // Calls past these wait their turn.
 constexpr size_t kMaxRoutingThreads = 512;
 constexpr size_t kMaxHandlerThreads = 256;
@@ -28,8 +29,13 @@ absl::StatusOr<std::string> JoinPatiently(Services& services, EtcdClient& etcd,
   while (true) {
     absl::StatusOr<std::string> id = Join(services, etcd, self);
     if (id.ok()) return id;
-    if (!absl::IsUnavailable(id.status()) || SteadyNow() > end || should_stop())
-      return WithContext("cannot join the cluster", id.status());
+    if (!absl::IsUnavailable(id.status()) || SteadyNow() > end || should_stop()) {
+      const char* hint = etcd.health().ok() ? ""
+                                            : "; etcd must serve TLS at those addresses, and trust "
+                                              "this node's certificate as a client's";
+      return absl::Status(id.status().code(),
+                          absl::StrCat("cannot join the cluster: ", id.status().message(), hint));
+    }
     absl::SleepFor(absl::Milliseconds(200));
   }
 }
@@ -171,8 +177,8 @@ class WholeNode final : public ClusterNode, private ClusterLink {
   absl::StatusOr<v1::Node> Drain(const v1::DrainNodeRequest& request) override {
     return DrainNode(node_, request);
   }
-  absl::StatusOr<v1::Node> Remove(const std::string& name) override {
-    return RemoveNode(node_, inheritance_, name);
+  absl::StatusOr<v1::Node> Remove(const v1::RemoveNodeRequest& request) override {
+    return RemoveNode(node_, inheritance_, request);
   }
 
   const std::unique_ptr<EtcdClient> etcd_;

@@ -96,7 +96,8 @@ absl::StatusOr<Response> EtcdClient::Ask(const char* path,
     if (++tries % addresses_.size() == 0) absl::SleepFor(kPause);
   }
   const std::lock_guard lock(mutex_);
-  if (health_.ok() && !is_closed_) LogWarning("etcd has no quorum");
+  if (health_.ok() && !is_closed_)
+    LogWarning("etcd does not answer", {{"cause", failure.message()}});
   return health_ = NoQuorum(failure.message());
 }
 

@@ -5,15 +5,14 @@
 #include "base/format_version.h"
 #include "base/ids.h"
 #include "base/proto_time.h"
-#include "base/stored_message.h"
 #include "perch/cluster/v1/cluster.pb.h"
-#include "supervisor/cluster/claim_record.h"
+#include "supervisor/cluster/join_checks.h"
+#include "supervisor/cluster/layout.h"
+#include "supervisor/cluster/uploading.h"
 #include "supervisor/telemetry/log.h"
 
 namespace perch {
 namespace {
-
-using Entries = std::vector<Database::Entry>;
 
 absl::Status ForgetLocal(Database& database, const std::string& prefix, Batch& batch) {
   return database.Scan(prefix, "", [&](absl::string_view rest, absl::string_view) {
@@ -39,87 +38,6 @@ absl::StatusOr<cluster::v1::Charter> FoundOrRead(EtcdClient& etcd, const std::st
   PERCH_RETURN_IF_ERROR(
       CheckVersion("the cluster in etcd", charter.format_version(), layout::kClusterVersion));
   return charter;
-}
-
-// Pages through the journal's keys under `from`. `add` gets each with what etcd has for it under
-// `to`, and may add steps that run only if that has not changed.
-using AddSteps = std::function<absl::Status(const Database::Entry&, const etcd::Entry&, Txn&)>;
-absl::Status Upload(const Database& database, EtcdClient& etcd, const std::string& from,
-                    const std::string& to, size_t page_size, const AddSteps& add) {
-  for (std::string after;;) {
-    PERCH_ASSIGN_OR_RETURN(const Entries page, database.Range(from, after, "\xff", page_size));
-    if (page.empty()) return absl::OkStatus();
-    Txn read;
-    for (const Database::Entry& entry : page) read.Get(to + entry.rest);
-    PERCH_ASSIGN_OR_RETURN(const etcd::Outcome found, etcd.Run(read));
-    Txn write;
-    for (int index = 0; const Database::Entry& entry : page) {
-      const etcd::Entry& theirs = EntryAt(found, index++);
-      write.IfUnchanged(to + entry.rest, theirs.mod_revision());
-      PERCH_RETURN_IF_ERROR(add(entry, theirs, write));
-    }
-    PERCH_ASSIGN_OR_RETURN(const etcd::Outcome written, etcd.Run(write));
-    if (written.held()) after = page.back().rest;
-  }
-}
-
-absl::Status ClaimStoredKeys(const Services& services, EtcdClient& etcd, const std::string& self) {
-  size_t taken = 0;
-  PERCH_RETURN_IF_ERROR(Upload(
-      *services.database, etcd, layout::kKeys, layout::kClaims, kClaimsPerTransaction,
-      [&](const Database::Entry& entry, const etcd::Entry& theirs, Txn& write) -> absl::Status {
-        store::v1::KeyRecord bound;
-        PERCH_RETURN_IF_ERROR(ParseStored(entry.value, bound));
-        const auto found = ValueAs<cluster::v1::Claim>(theirs);
-        const bool is_same = found.session_id() == bound.session_id();
-        // With the same session, this is a restored backup, and knows more than a record of loss.
-        if (theirs.mod_revision() != 0 && !(is_same && found.is_lost())) {
-          if (!is_same) ++taken;
-          return absl::OkStatus();
-        }
-        PERCH_ASSIGN_OR_RETURN(const auto record, services.journal.Load(bound.session_id()));
-        cluster::v1::Claim claim;
-        claim.set_node(self);
-        claim.set_session_id(bound.session_id());
-        *claim.mutable_time() = record.session().create_time();
-        PutClaim(KeyName::Parse(entry.rest), claim, write);
-        return absl::OkStatus();
-      }));
-  if (taken > 0) LogWarning("keys belong to other nodes", {{"count", absl::StrCat(taken)}});
-  return Upload(*services.database, etcd, layout::kChats, layout::kHomes, kClaimsPerTransaction,
-                [&](const Database::Entry& entry, const etcd::Entry& theirs, Txn& write) {
-                  if (theirs.mod_revision() == 0)
-                    write.Put(layout::kHomes + entry.rest, ChatHomeOn(self, std::nullopt));
-                  return absl::OkStatus();
-                });
-}
-
-// Otherwise two nodes would answer for the same sessions.
-absl::Status CheckFormerIsGone(const Services& services, EtcdClient& etcd) {
-  const absl::StatusOr<std::string> former = services.database->Get(layout::kFormerId);
-  if (absl::IsNotFound(former.status())) return absl::OkStatus();
-  PERCH_RETURN_IF_ERROR(former.status());
-  PERCH_ASSIGN_OR_RETURN(const etcd::Entry entry, etcd.Get(layout::kMembers + *former));
-  const auto member = ValueAs<cluster::v1::Member>(entry);
-  if (entry.mod_revision() == 0 || member.is_inherited()) return absl::OkStatus();
-  if (member.has_remove_time())
-    return absl::UnavailableError("another node is still taking over the keys of " + member.name());
-  return absl::FailedPreconditionError(
-      absl::StrCat("this home has the sessions of node ", member.name(),
-                   ", which is still a member; if that "
-                   "node's own home is gone for good, run `perch node remove ",
-                   member.name(), "` on another node"));
-}
-
-absl::Status ShareStored(const Services& services, EtcdClient& etcd, const std::string& prefix) {
-  const std::string to = layout::kJournal + prefix;
-  // The record of a canary can be large, and etcd limits the size of a request.
-  const size_t page_size = prefix == layout::kCanaries ? 1 : kClaimsPerTransaction;
-  return Upload(*services.database, etcd, prefix, to, page_size,
-                [&](const Database::Entry& entry, const etcd::Entry& theirs, Txn& write) {
-                  if (theirs.mod_revision() == 0) write.Put(to + entry.rest, entry.value);
-                  return absl::OkStatus();
-                });
 }
 
 }  // namespace
@@ -174,7 +92,7 @@ absl::Status Enrol(const ClusterConfig& config, EtcdClient& etcd, const std::str
       return absl::FailedPreconditionError(absl::StrCat(
           "the cluster has a node ", config.name,
           " with another home directory; choose another cluster.name, or, if that home is gone for "
-          "good, run `perch node remove ",
+          "good, run `perch node remove --force ",
           config.name, "` on another node"));
     }
     own.set_id(self);
@@ -190,11 +108,12 @@ absl::Status Enrol(const ClusterConfig& config, EtcdClient& etcd, const std::str
 
 absl::StatusOr<std::string> Join(Services& services, EtcdClient& etcd, const std::string& self) {
   const ClusterConfig& config = services.config().cluster;
+  PERCH_RETURN_IF_ERROR(CheckMayJoin(services, etcd, self));
   PERCH_ASSIGN_OR_RETURN(const cluster::v1::Charter charter, FoundOrRead(etcd, self));
   const bool is_founder = charter.founder() == self;
-  PERCH_RETURN_IF_ERROR(CheckFormerIsGone(services, etcd));
   PERCH_RETURN_IF_ERROR(Enrol(config, etcd, self));
   PERCH_RETURN_IF_ERROR(ClaimStoredKeys(services, etcd, self));
+  PERCH_RETURN_IF_ERROR(ClaimStoredChats(services, etcd, self));
   for (const char* prefix : layout::kCanaryPrefixes) {
     PERCH_RETURN_IF_ERROR(ShareStored(services, etcd, prefix));
   }
@@ -209,6 +128,7 @@ absl::StatusOr<std::string> Join(Services& services, EtcdClient& etcd, const std
   batch.Delete(layout::kFormerId);
   batch.Put(layout::kJoined + config.prefix, charter.cluster_id());
   PERCH_RETURN_IF_ERROR(services.database->Write(batch, Durability::kSynced));
+  if (is_founder) LogInfo("founded a new cluster", {{"prefix", config.prefix}});
   LogInfo("joined", {{"node", self}, {"cluster", charter.cluster_id()}});
   return charter.cluster_id();
 }

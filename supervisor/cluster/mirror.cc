@@ -9,6 +9,7 @@
 #include "base/stored_message.h"
 #include "supervisor/cluster/errors.h"
 #include "supervisor/cluster/layout.h"
+#include "supervisor/telemetry/log.h"
 
 namespace perch {
 namespace {
@@ -20,7 +21,9 @@ void ApplyToRoster(const etcd::Event& event, Roster& roster, Batch& remembered) 
   const etcd::Entry& entry = event.entry();
   absl::string_view id = entry.key();
   if (absl::ConsumePrefix(&id, layout::kMembers) && !event.is_deletion()) {
+    const bool was_removed = roster.is_self_removed();
     roster.SetMember(ValueAs<cluster::v1::Member>(entry), entry.mod_revision());
+    if (!was_removed && roster.is_self_removed()) LogWarning("removed from the cluster");
     remembered.Put(absl::StrCat(layout::kKnownMembers, id), entry.value());
   } else if (absl::ConsumePrefix(&id, layout::kPresence)) {
     std::optional<v1::Node> presence;
@@ -85,6 +88,8 @@ absl::Status Mirror::Load() {
   const absl::Status status = load();
   is_loaded_ = status.ok();
   const std::lock_guard lock(mutex_);
+  if (absl::IsFailedPrecondition(status) && status != health_)
+    LogWarning("out of the cluster", {{"cause", status.message()}});
   return health_ = status;
 }
 

@@ -1,6 +1,5 @@
 // Checks of the certificates that the config names.
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "base/proto_time.h"
 #include "supervisor/access/certificates.h"
@@ -29,11 +28,6 @@ absl::StatusOr<std::string> ExamineCertificate(const std::string& path,
   return JudgeExpiry(path, facts.expire_time);
 }
 
-std::string HostOfAddress(absl::string_view address) {
-  return std::string(
-      absl::StripSuffix(absl::StripPrefix(address.substr(0, address.rfind(':')), "["), "]"));
-}
-
 absl::StatusOr<std::string> ReadAuthorities(const std::string& path) {
   PERCH_ASSIGN_OR_RETURN(std::string authorities, ReadPemFile(path));
   PERCH_RETURN_IF_ERROR(WithContext(path, ReadCertificate(authorities).status()));
@@ -45,7 +39,7 @@ absl::StatusOr<std::string> ExamineNodeCertificate(const ClusterConfig& cluster)
   PERCH_ASSIGN_OR_RETURN(const std::string valid, ExamineCertificate(files.certificate, files.key));
   PERCH_ASSIGN_OR_RETURN(const std::string authorities, ReadAuthorities(files.authority));
   PERCH_ASSIGN_OR_RETURN(const std::string chain, ReadPemFile(files.certificate));
-  const std::string host = HostOfAddress(cluster.advertise);
+  const std::string host = cluster.advertised_host();
   const absl::StatusOr<absl::Time> end = VerifyPeerCertificate(chain, authorities, host);
   PERCH_RETURN_IF_ERROR(WithContext(files.certificate, end.status()));
   PERCH_RETURN_IF_ERROR(JudgeExpiry("an issuer of " + files.certificate, *end).status());
@@ -96,7 +90,7 @@ Diagnoses DiagnoseClusterCertificates(const Patient& patient) {
   Diagnoses found = {
       DiagnosisOf(ExamineNodeCertificate(cluster),
                   absl::StrCat("have cluster.authority issue cluster.certificate for ",
-                               HostOfAddress(cluster.advertise),
+                               cluster.advertised_host(),
                                ", with serverAuth and clientAuth, then restart the daemon"))};
   if (cluster.etcd_tls != cluster.peer_tls) {
     found.push_back(DiagnosisOf(ExamineEtcdCertificate(cluster.etcd_tls),

@@ -22,10 +22,10 @@ Diagnosis DiagnoseNode(const v1::Node& node) {
     return {name + " was removed from the cluster", "stop it; with an empty home it joins anew"};
   }
   if (node.state() == v1::NODE_STATE_UNREACHABLE) {
-    return {
-        absl::StrCat(name, " does not answer", cause),
-        absl::StrCat("start it, or mend the network; if it is gone for good, `perch node remove ",
-                     name, "` makes its sessions LOST")};
+    return {absl::StrCat(name, " does not answer", cause),
+            absl::StrCat("start it, or mend the network, its cluster.advertise or its certificate; "
+                         "if it is gone for good, `perch node remove --force ",
+                         name, "` makes its sessions LOST")};
   }
   const bool is_impaired = node.state() == v1::NODE_STATE_IMPAIRED;
   if (is_impaired || !cause.empty()) {

@@ -57,7 +57,8 @@ Diagnoses DiagnoseVersion(const Patient& patient) {
 Diagnoses DiagnoseWarnings(const Patient& patient) {
   Diagnoses found;
   for (const std::string& warning : patient.status->warnings()) {
-    found.push_back({warning, "deal with it, then run `perch reload` or restart the daemon"});
+    found.push_back(
+        {warning, "deal with it; a change to the config then needs `perch reload` or a restart"});
   }
   return found;
 }

@@ -65,7 +65,7 @@ class ClusterLink {
   // These block.
   virtual v1::ListNodesResponse ListNodes() = 0;
   virtual absl::StatusOr<v1::Node> Drain(const v1::DrainNodeRequest& request) = 0;
-  virtual absl::StatusOr<v1::Node> Remove(const std::string& node) = 0;
+  virtual absl::StatusOr<v1::Node> Remove(const v1::RemoveNodeRequest& request) = 0;
 };
 
 }  // namespace perch

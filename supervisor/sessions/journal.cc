@@ -115,6 +115,15 @@ void Journal::Save(const SessionRecord& record, v1::SessionState previous, Batch
   }
 }
 
+void Journal::UnbindKey(const v1::Session& session, Batch& batch) {
+  batch.Delete(KeyKey(session.tenant(), session.key()));
+}
+
+void Journal::Forget(const v1::Session& session, Batch& batch) {
+  batch.Delete(kSessionPrefix + session.id());
+  RemoveFromIndex(session, batch);
+}
+
 absl::StatusOr<bool> Journal::ForgetSome(absl::Time time) const {
   PERCH_ASSIGN_OR_RETURN(const std::vector<Database::Entry> entries,
                          database_.Range(kEndedPrefix, "", SortableTime(time), 100));
@@ -129,9 +138,10 @@ absl::StatusOr<bool> Journal::ForgetSome(absl::Time time) const {
         rest != SortableTime(FromProto(record->session().end_time())) + id) {
       continue;
     }
-    batch.Delete(kSessionPrefix + id);
-    batch.Delete(KeyKey(record->session().tenant(), record->session().key()));
-    RemoveFromIndex(record->session(), batch);
+    const v1::Session& session = record->session();
+    PERCH_ASSIGN_OR_RETURN(const auto bound, FindKey(session.tenant(), session.key()));
+    if (bound && bound->session_id() == id) UnbindKey(session, batch);
+    Forget(session, batch);
   }
   PERCH_RETURN_IF_ERROR(database_.Write(batch, Durability::kBuffered));
   return true;

@@ -56,6 +56,10 @@ class Journal {
   absl::StatusOr<v1::ListSessionsResponse> List(const std::string& tenant,
                                                 const v1::ListSessionsRequest& request) const;
 
+  // Leaves the session, which then has no claim to its key.
+  static void UnbindKey(const v1::Session& session, Batch& batch);
+  // Deletes a session that has ended, and leaves its key.
+  static void Forget(const v1::Session& session, Batch& batch);
   // Deletes a few of the sessions that ended before `time`, with their keys. Returns whether there
   // may be more. For the thread that claims keys only.
   absl::StatusOr<bool> ForgetSome(absl::Time time) const;

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "artifacts/projection/credentials.h"
+#include "base/ids.h"
 #include "base/proto_time.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -106,7 +107,9 @@ class ResultBuilder {
         session_(*result.record.mutable_session()),
         directory_(services.DirectoryOf(session_.id())),
         agent_(FindAgent(session_.spec().agent().name())),
-        sealer_(services.artifacts, session_, result.artifacts) {}
+        // The session may have gone on after its backup, and have other bytes under its own refs.
+        sealer_(services.artifacts, session_, result.artifacts,
+                ending.restored_as.empty() ? "" : RandomId()) {}
 
   absl::Status Build() {
     // First, so that nothing is done about files of a later release.

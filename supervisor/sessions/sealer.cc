@@ -97,7 +97,8 @@ absl::StatusOr<ArtifactWriter> Sealer::Create(absl::string_view role,
   } else {
     description.mutable_purposes()->Assign(purposes_.begin(), purposes_.end());
   }
-  return store_.Create(tenant_, std::move(description), absl::StrCat(session_id_, "/", role));
+  return store_.Create(tenant_, std::move(description),
+                       absl::StrCat(session_id_, version_, "/", role));
 }
 
 absl::StatusOr<v1::ArtifactRef> Sealer::Finish(ArtifactWriter& writer) {

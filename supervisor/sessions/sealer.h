@@ -15,10 +15,13 @@ class Sealer {
  public:
   using Observer = std::function<void(absl::string_view)>;
 
-  Sealer(ArtifactStore& store, const v1::Session& session, std::vector<FinishedArtifact>& sealed)
+  // A session and a role give one ref, unless `version` differs.
+  Sealer(ArtifactStore& store, const v1::Session& session, std::vector<FinishedArtifact>& sealed,
+         std::string version = "")
       : store_(store),
         tenant_(session.tenant()),
         session_id_(session.id()),
+        version_(std::move(version)),
         purposes_(session.purposes().begin(), session.purposes().end()),
         sealed_(sealed) {}
 
@@ -42,6 +45,7 @@ class Sealer {
   ArtifactStore& store_;
   std::string tenant_;
   std::string session_id_;
+  std::string version_;
   std::vector<std::string> purposes_;
   std::vector<FinishedArtifact>& sealed_;
 };

@@ -26,13 +26,15 @@ absl::StatusOr<ExitCode> ResumeNode(Context& context) {
       response, absl::StrCat("node ", Quoted(node.name()), " is ", EnumWords(node.state()), "\n"));
 }
 
-absl::StatusOr<ExitCode> RemoveNode(Context& context) {
+absl::StatusOr<ExitCode> RemoveNode(bool force, Context& context) {
   v1::RemoveNodeRequest request;
+  request.set_force(force);
   PERCH_ASSIGN_OR_RETURN(*request.mutable_node(), NamedNode(context.operands));
   PERCH_ASSIGN_OR_RETURN(const auto response, context.client.Call(request));
-  return context.Print(response,
-                       absl::StrCat("removed node ", Quoted(response.node().name()),
-                                    "; its sessions that are not in the archive are LOST\n"));
+  return context.Print(
+      response,
+      absl::StrCat("removed node ", Quoted(response.node().name()),
+                   force ? "; any session that it had and the archive has not is LOST\n" : "\n"));
 }
 
 }  // namespace
@@ -59,14 +61,18 @@ Command NodeCommand() {
       .examples = {"perch node resume build-2"},
       .run = ResumeNode,
   };
+  const auto force = std::make_shared<bool>(false);
   const Command remove = {
       .name = "remove",
-      .summary = "Give a node up for good; its sessions that are not archived become LOST",
+      .summary = "Give a node up for good",
       .usage = "NODE",
       .min_operands = 1,
       .max_operands = 1,
-      .examples = {"perch drain build-2 && perch node remove build-2"},
-      .run = RemoveNode,
+      .flags = {{"--force", "", "Even if it does not answer; what is not archived becomes LOST",
+                 force.get()}},
+      .examples = {"perch drain build-2 && perch node remove build-2",
+                   "perch node remove --force build-2"},
+      .run = [force](Context& context) { return RemoveNode(*force, context); },
   };
   return {
       .name = "node",

@@ -80,7 +80,7 @@ function problemNotice({ name, state, problem }) {
       "warn",
       `${name} does not answer.`,
       "Its sessions may be running. If it is gone for good, run ",
-      code(`perch node remove ${name}`),
+      code(`perch node remove --force ${name}`),
       ". ",
       problem && h("span.muted", {}, `(${problem})`),
     );

@@ -91,7 +91,7 @@ def test_results_are_readable_after_their_node_is_killed_and_after_it_is_removed
 
     check()
     assert b.show(running)["state"] == "SESSION_STATE_UNREACHABLE"
-    b.rpc.RemoveNode(node="a")
+    b.rpc.RemoveNode(node="a", force=True)
     # So that it has borrowed nothing.
     b.stop()
     b.serve()
@@ -189,7 +189,7 @@ def test_a_purged_secret_does_not_survive_in_the_archive(cluster, store, pair, o
     assert b"hunter2" in store.get(f"{cluster.prefix}/sessions/{session['id']}")
     if owner_is == "removed":
         lose(a, b)
-        b.rpc.RemoveNode(node="a")
+        b.rpc.RemoveNode(node="a", force=True)
         assert b"hunter2" in b.ok("cat", large)
 
     assert b.rpc.PinArtifact(ref=pinned, pinned=True).artifact.pinned
@@ -243,7 +243,7 @@ def test_another_tenant_gets_nothing(pair):
     session = a.sh("echo ours", "--tenant", "red")
     ref = session["stdout"]["ref"]
     lose(a, b)
-    b.rpc.RemoveNode(node="a")
+    b.rpc.RemoveNode(node="a", force=True)
     assert b.ok("cat", ref, "--tenant", "red") == b"ours\n"
     for name, fields in [
         ("GetSession", {"id": session["id"]}),

@@ -116,7 +116,7 @@ def test_a_node_that_does_not_answer_is_a_warning_and_ends_no_wait(cluster):
     assert a.call("wait", session, "--timeout", "10ms").returncode == 4
     assert "UNREACHABLE" in a.error("logs", session)
     [fault] = [check for check in a.json("doctor")["checks"] if not check["ok"]]
-    assert "b does not answer" in fault["detail"] and "perch node remove b" in fault["fix"]
+    assert "b does not answer" in fault["detail"] and "node remove --force b" in fault["fix"]
     mcp = Mcp(a)
     assert "do not start it again" in mcp.tool("get_session", id=session)
     assert "node b did not answer" in mcp.tool("list_sessions")
@@ -151,7 +151,8 @@ def test_a_wait_ends_when_its_sessions_node_is_removed(cluster):
     wait = a.popen("wait", session)
     wait_until(lambda: a.view()["b"] == "UNREACHABLE", "the loss of b")
 
-    a.ok("node", "remove", "b")
+    assert "--force" in a.error("node", "remove", "b")
+    a.ok("node", "remove", "--force", "b")
 
     assert wait.communicate(timeout=DEADLINE)[0].startswith(b"LOST (node lost")
     assert wait.returncode == 1

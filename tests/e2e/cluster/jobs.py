@@ -58,4 +58,4 @@ def get(node, **name):
 
 def remove(asked, node):
     asked.await_view(**{node.name: "UNREACHABLE"})
-    asked.rpc.RemoveNode(node=node.name)
+    asked.rpc.RemoveNode(node=node.name, force=True)

@@ -4,7 +4,7 @@ import contextlib
 
 import grpc
 import pytest
-from harness import DEADLINE, wait_until
+from harness import DEADLINE, script, wait_until
 from torture.checker import outcome_of
 from torture.client import retry
 from torture.crash_plan import TAKEOVER_POINT
@@ -64,7 +64,7 @@ def test_a_restored_node_joins_once_the_old_one_is_removed_and_has_its_results(c
 
     c.serve(wait=False)
     assert c.daemon.wait(DEADLINE) != 0
-    assert "perch node remove b" in c.last_words()
+    assert "perch node remove --force b" in c.last_words()
     assert get(a, key="early") == ended
     b.wipe()
     remove(a, b)
@@ -78,6 +78,82 @@ def test_a_restored_node_joins_once_the_old_one_is_removed_and_has_its_results(c
         again = jobs.start(node, "late", on=b)
         assert (again.id, outcome_of(again)) == (late.id, LOST)
     assert jobs.launches() == ["early", "late"]
+
+
+def test_a_restored_node_gives_way_to_what_happened_after_its_backup(cluster, jobs):
+    a, b = cluster.start(2)
+    jobs.hold(a, "key", on=b)
+    b.run("--chat", "talk", script({"say": "first"}))
+    b.ok("backup", cluster.root / "backup.tar")
+    ended = jobs.finish(a, "key", on=b)
+    a.ok("drain", "b")
+    a.ok("node", "remove", "b")
+    again = a.run("--chat", "talk", script({"say": "anew"}))
+    c = cluster.add()
+    c.ok("restore", cluster.root / "backup.tar")
+    c.serve()
+    cluster.await_ready([a, c])
+
+    assert get(c, key="key") == get(c, id=ended.id) == ended
+    assert [each for each in c.api.list().sessions if each.id == ended.id][0].state == ended.state
+    # The part of its output that the backup has must not pass for the whole.
+    assert c.rpc.attempt("GetArtifact", ref=ended.stdout.ref)[0] == "NOT_FOUND"
+    assert [chat.id for chat in c.rpc.ListChats().chats] == [again["chat_id"]]
+
+
+def test_a_daemon_that_joins_with_a_key_that_is_taken_answers_as_the_others(cluster, jobs):
+    (a,) = cluster.start(1)
+    ended = jobs.finish(a, "key")
+    b = cluster.add()
+    settings = b.tables.pop("cluster")
+    b.configure({})
+    b.serve()
+    own = jobs.finish(b, "key")
+    b.stop()
+
+    b.configure({"cluster": settings})
+    cluster.start()
+
+    assert get(b, key="key") == jobs.start(b, "key") == ended
+    assert get(b, id=own.id) == own
+    assert own.id in b.last_words()
+
+
+def refusal_to_start(node, **settings):
+    before = dict(node.tables["cluster"])
+    node.configure({"cluster": settings})
+    node.serve(wait=False)
+    assert node.daemon.wait(DEADLINE) != 0
+    node.tables["cluster"] = before
+    node.configure({})
+    return node.last_words(1)
+
+
+def test_a_node_that_could_not_serve_does_not_become_a_member(cluster):
+    (a,) = cluster.start(1)
+    b = cluster.add()
+
+    assert "elsewhere.test" in refusal_to_start(b, advertise="elsewhere.test:7412")
+    advertise = b.tables["cluster"]["listen"]
+    taken = a.tables["cluster"]["listen"]
+    assert "cluster.listen" in refusal_to_start(b, listen=taken, advertise=advertise)
+
+    assert list(a.view()) == ["a"]
+
+
+def test_another_prefix_founds_no_second_cluster_and_revives_no_removed_node(cluster):
+    a, b = cluster.start(2)
+    b.stop()
+
+    assert f'"{cluster.prefix}"' in refusal_to_start(b, prefix=f"{cluster.prefix}x")
+    assert not cluster.etcd.keys(f"{cluster.prefix}x")
+
+    cluster.start()
+    a.ok("drain", "b")
+    a.ok("node", "remove", "b")
+    b.await_view(b="REMOVED")
+    b.stop()
+    assert "was removed" in refusal_to_start(b, prefix=f"{cluster.prefix}x")
 
 
 @pytest.mark.parametrize("own_cluster", [1], indirect=True)

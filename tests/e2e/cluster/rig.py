@@ -112,6 +112,9 @@ class Node(Perch):
         nodes = self.rpc.ListNodes().nodes
         return {n.name: NodeState.Name(n.state).removeprefix("NODE_STATE_") for n in nodes}
 
+    def has_seen_all_leases(self):
+        return not any("not seen its lease" in n.problem for n in self.rpc.ListNodes().nodes)
+
     def await_view(self, **states):
         wait_until(lambda: states.items() <= self.view().items(), f"{states} on {self.name}")
 
@@ -165,6 +168,7 @@ class Cluster:
     def await_ready(self, nodes=None):
         for node in nodes or self.nodes:
             node.await_view(**{other.name: "READY" for other in nodes or self.nodes})
+            wait_until(node.has_seen_all_leases, f"every lease on {node.name}")
 
     def add_host(self):
         """For a further server, which the nodes reach at the host's `address`."""

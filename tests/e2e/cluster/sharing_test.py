@@ -178,7 +178,7 @@ def test_a_removed_node_is_charged_what_it_had_reserved(cluster):
     waiting = a.start(*PRICED, "Hello")
     b.wipe()
 
-    retry(lambda: a.rpc.RemoveNode(node="b"))
+    retry(lambda: a.rpc.RemoveNode(node="b", force=True))
 
     assert outcome(a.wait(waiting))[1] == "BUDGET_EXHAUSTED"
     assert a.rpc.GetStatus().budget.charged_usd == 2.5

@@ -455,7 +455,7 @@ def test_a_cluster_shows_its_nodes_drains_one_and_outlasts_its_absence(page, per
         b.serve()
         page.sees("Running", ".badge")
         b.kill()
-        a.ok("node", "remove", "b")
+        a.ok("node", "remove", "--force", "b")
         page.sees("Node lost", ".notice")
         page.open("nodes")
         page.sees("Removed", row)

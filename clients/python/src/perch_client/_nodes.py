@@ -66,7 +66,12 @@ def resume(scope: Scope, node: Node | str, *, timeout: float | None = None) -> P
     return (yield from unary(Attempts(scope, timeout), request, cluster.DrainNodeResponse)).node
 
 
-def remove_node(scope: Scope, node: Node | str, *, timeout: float | None = None) -> Plan[Node]:
-    """Gives a node up for good. Its sessions whose results are not in the archive become LOST."""
-    request = cluster.RemoveNodeRequest(node=_name_of(node))
+def remove_node(
+    scope: Scope, node: Node | str, *, force: bool = False, timeout: float | None = None
+) -> Plan[Node]:
+    """Gives a node up for good.
+
+    One that does not answer needs `force`, and its sessions that are not archived become LOST.
+    """
+    request = cluster.RemoveNodeRequest(node=_name_of(node), force=force)
     return (yield from unary(Attempts(scope, timeout), request, cluster.RemoveNodeResponse)).node
