@@ -28,7 +28,7 @@ generate(messages cpp ${services} perch/v1/artifact perch/v1/canary perch/v1/can
          perch/store/v1/access_records perch/store/v1/archive_records
          perch/store/v1/canary_records perch/store/v1/records perch/store/v1/style_records
          perch/store/v1/backup_records perch/cluster/v1/cluster etcd/etcd)
-generate(stubs grpc ${services} perch/cluster/v1/cluster)
+generate(stubs grpc ${services})
 
 perch_library(perch_proto SOURCES ${messages} DEPENDS protobuf::libprotobuf)
 target_include_directories(perch_proto SYSTEM PUBLIC ${generated})
@@ -37,6 +37,11 @@ target_compile_options(perch_proto PRIVATE -w)
 perch_library(perch_grpc SOURCES ${stubs} DEPENDS perch_proto perch::grpc_library)
 target_compile_options(perch_grpc PRIVATE -w)
 set_target_properties(perch_grpc PROPERTIES UNITY_BUILD ON)
+
+# Apart, since perch_grpc is installed for clients.
+generate(peer_stubs grpc perch/cluster/v1/cluster)
+perch_library(perch_peer_grpc SOURCES ${peer_stubs} DEPENDS perch_proto perch::grpc_library)
+target_compile_options(perch_peer_grpc PRIVATE -w)
 
 # gRPC's own health service registers no descriptor, without which reflection cannot describe it.
 generate(health cpp grpc/health/v1/health)
