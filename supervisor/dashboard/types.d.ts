@@ -49,7 +49,12 @@ interface Session {
   /** Absent while its node does not answer, and if it was lost with that node. */
   spec?: {
     agent?: { name: string };
-    workspace?: { directory?: string; worktree_of?: string; git_url?: string; subdirectory?: string };
+    workspace?: {
+      directory?: string;
+      worktree_of?: string;
+      git_url?: string;
+      subdirectory?: string;
+    };
     chat: string;
     parent_id: string;
     association_id: string;

@@ -40,8 +40,8 @@ struct Ticket {
 // The UTC day of `time`, as YYYY-MM-DD.
 std::string BudgetDay(absl::Time time);
 
-// A cluster's budgets, of which a node must be given a share before it admits a session. Amounts are
-// in millionths of a dollar, for one tenant and day.
+// A cluster's budgets, of which a node must be given a share before it admits a session. Amounts
+// are in millionths of a dollar, for one tenant and day.
 class SharedBudget {
  public:
   virtual ~SharedBudget() = default;
@@ -96,8 +96,8 @@ class Scheduler {
     // With a shared budget: for each account that has reservations or wants some.
     SharedBudget::Needs needs;
   };
-  // A session that has to wait holds up no other, except later ones of its own chat. `shared` is null
-  // on a single machine.
+  // A session that has to wait holds up no other, except later ones of its own chat. `shared` is
+  // null on a single machine.
   Plan Admit(const store::v1::QueueRecord& queue, absl::Time now,
              const SharedBudget* shared = nullptr);
 
