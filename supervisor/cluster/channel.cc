@@ -6,7 +6,9 @@
 #include <grpcpp/security/tls_certificate_provider.h>
 #include <grpcpp/security/tls_credentials_options.h>
 
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "supervisor/access/certificates.h"
 #include "supervisor/cluster/bytes.h"
@@ -16,6 +18,7 @@ namespace perch {
 namespace {
 
 constexpr unsigned kRereadSeconds = 5;
+constexpr size_t kBomBytes = 3;
 
 void Drain(grpc::CompletionQueue& queue) {
   queue.Shutdown();
@@ -24,12 +27,20 @@ void Drain(grpc::CompletionQueue& queue) {
   }
 }
 
+// gRPC reads these files itself, and fails each handshake without a word if it cannot.
+absl::StatusOr<std::string> ReadPlainPem(const std::string& path) {
+  PERCH_ASSIGN_OR_RETURN(std::string text, ReadPemFile(path));
+  PERCH_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, 2 * text.size() + kBomBytes));
+  if (absl::StrContains(bytes, '\n') || !absl::StrContains(bytes, '\r')) return text;
+  return absl::InvalidArgumentError(path + " has CR alone for its line ends; save it with LF");
+}
+
 absl::Status CheckTlsFiles(const TlsFiles& files) {
-  PERCH_ASSIGN_OR_RETURN(const std::string authority, ReadPemFile(files.authority));
+  PERCH_ASSIGN_OR_RETURN(const std::string authority, ReadPlainPem(files.authority));
   PERCH_RETURN_IF_ERROR(WithContext(files.authority, ReadCertificate(authority).status()));
   KeyPair pair;
-  PERCH_ASSIGN_OR_RETURN(pair.certificate, ReadPemFile(files.certificate));
-  PERCH_ASSIGN_OR_RETURN(pair.key, ReadPemFile(files.key));
+  PERCH_ASSIGN_OR_RETURN(pair.certificate, ReadPlainPem(files.certificate));
+  PERCH_ASSIGN_OR_RETURN(pair.key, ReadPlainPem(files.key));
   return WithContext(absl::StrCat(files.certificate, " and ", files.key), CheckKeyPair(pair));
 }
 

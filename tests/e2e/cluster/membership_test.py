@@ -1,6 +1,7 @@
 """Nodes that are replaced, restored or given up, and an etcd that is."""
 
 import contextlib
+from pathlib import Path
 
 import grpc
 import pytest
@@ -137,6 +138,10 @@ def test_a_node_that_could_not_serve_does_not_become_a_member(cluster):
     advertise = b.tables["cluster"]["listen"]
     taken = a.tables["cluster"]["listen"]
     assert "cluster.listen" in refusal_to_start(b, listen=taken, advertise=advertise)
+
+    key = b.root / "key.pem"
+    key.write_bytes(Path(b.tables["cluster"]["key"]).read_bytes().replace(b"\n", b"\r"))
+    assert "line ends" in refusal_to_start(b, key=str(key))
 
     assert list(a.view()) == ["a"]
 
