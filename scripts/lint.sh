@@ -104,8 +104,9 @@ lint() {
   check tsc "$JS_BIN/tsc" --noEmit --checkJs --project supervisor/dashboard
   check shellcheck with_files dev .ci/run '*.sh' '*.bash' 'deploy/debian/p*' -- \
     shellcheck --external-sources
-  # clang-tidy needs the compile commands and the generated headers.
+  # The rest need the compile commands and the generated headers.
   build_with_tests
+  check compile-alone "$VENV/bin/python" scripts/compile_alone.py build
   check clang-tidy run_clang_tidy
   ((${#failed_checks[@]} == 0)) || die "failed: ${failed_checks[*]}"
 }

@@ -224,6 +224,11 @@ absl::Status Copier::CopySession(const std::string& id, const std::string& node_
                                  const Names& copied) const {
   PERCH_ASSIGN_OR_RETURN(std::optional<SessionRecord> own,
                          LoadMessage<SessionRecord>(database_, kSessionKeyPrefix + id));
+  if (!own) {
+    // A restored home has notes on sessions that are its former self's heir's by now.
+    PERCH_ASSIGN_OR_RETURN(const auto archived, UnlessDamaged(archive_.FindSession(id)));
+    if (archived && archived->node_id() != node_id) return absl::OkStatus();
+  }
   if (!own || !IsTerminal(own->session().state())) return archive_.ForgetSession(id);
   for (const std::string& ref : RefsNamedBy(own->session())) {
     if (!copied.contains(ref)) PERCH_RETURN_IF_ERROR(SkipDamage(ref, CopyArtifact(ref, node_id)));

@@ -4,6 +4,7 @@
 #include "base/steady_time.h"
 #include "supervisor/cluster/administration.h"
 #include "supervisor/cluster/budget_shares.h"
+#include "supervisor/cluster/claimer.h"
 #include "supervisor/cluster/errors.h"
 #include "supervisor/cluster/front.h"
 #include "supervisor/cluster/joining.h"
@@ -220,16 +221,17 @@ absl::StatusOr<std::unique_ptr<ClusterNode>> ClusterNode::Open(
   absl::StatusOr<Dialer> to_etcd =
       config.etcd_tls == config.peer_tls ? to_peers : Dialer::Open(config.etcd_tls);
   PERCH_RETURN_IF_ERROR(to_etcd.status());
-  std::unique_ptr<Archive> archive;
-  if (services.config().archive.is_on()) {
-    PERCH_ASSIGN_OR_RETURN(archive, Archive::Open(services));
-  } else {
-    PERCH_RETURN_IF_ERROR(Archive::NoteAbsence(services));
-  }
   PERCH_ASSIGN_OR_RETURN(const std::string self, LoadOrMakeNodeId(services));
   auto etcd = std::make_unique<EtcdClient>(config, *std::move(to_etcd));
   PERCH_ASSIGN_OR_RETURN(std::optional<std::string> cluster_id, JoinedCluster(services));
   const bool is_new = !cluster_id;
+  const bool archives = services.config().archive.is_on();
+  // A restore stores results without a note to copy them.
+  if (is_new || !archives) PERCH_RETURN_IF_ERROR(Archive::NoteAbsence(services));
+  std::unique_ptr<Archive> archive;
+  if (archives) {
+    PERCH_ASSIGN_OR_RETURN(archive, Archive::Open(services));
+  }
   if (is_new) {
     PERCH_ASSIGN_OR_RETURN(cluster_id, JoinPatiently(services, *etcd, self, should_stop));
   }

@@ -135,7 +135,6 @@ absl::Status Inheritance::TakeClaims(Peer& removed, const std::vector<etcd::Entr
     PERCH_ASSIGN_OR_RETURN(*records.emplace_back().mutable_session(),
                            FinalRecord(removed, key, claim));
     claim.set_node(node_.self());
-    claim.set_is_lost(records.back().session().exit_reason() == v1::EXIT_REASON_NODE_LOST);
     transfer.IfUnchanged(entry.key(), entry.mod_revision());
     PutClaim(key, claim, transfer);
   }

@@ -112,13 +112,15 @@ absl::StatusOr<std::string> Join(Services& services, EtcdClient& etcd, const std
   PERCH_ASSIGN_OR_RETURN(const cluster::v1::Charter charter, FoundOrRead(etcd, self));
   const bool is_founder = charter.founder() == self;
   PERCH_RETURN_IF_ERROR(Enrol(config, etcd, self));
-  PERCH_RETURN_IF_ERROR(ClaimStoredKeys(services, etcd, self));
-  PERCH_RETURN_IF_ERROR(ClaimStoredChats(services, etcd, self));
+  Uploader uploader(services, etcd, self);
+  PERCH_RETURN_IF_ERROR(uploader.ClaimKeys());
+  PERCH_RETURN_IF_ERROR(uploader.ClaimChats());
+  PERCH_RETURN_IF_ERROR(uploader.YieldSpending());
   for (const char* prefix : layout::kCanaryPrefixes) {
-    PERCH_RETURN_IF_ERROR(ShareStored(services, etcd, prefix));
+    PERCH_RETURN_IF_ERROR(uploader.Share(prefix));
   }
   // Another's tokens would let their holders into a cluster that never admitted them.
-  if (is_founder) PERCH_RETURN_IF_ERROR(ShareStored(services, etcd, kTokenPrefix));
+  if (is_founder) PERCH_RETURN_IF_ERROR(uploader.Share(kTokenPrefix));
   if (!is_founder && !services.tokens.List().tokens().empty()) {
     LogWarning("the cluster's tokens replace this node's");
   }

@@ -90,24 +90,6 @@ absl::StatusOr<Whereabouts> Locator::ReadClaim(const std::string& tenant,
                      {{{tenant, name.has_key() ? name.key() : claim.key()}, claim}}};
 }
 
-// A restored backup may have taken over what this node only knows to be lost.
-Whereabouts Locator::FindOwn(const std::string& tenant, const v1::GetSessionRequest& name) {
-  const Journal& journal = node_.services.journal;
-  std::string id = name.id();
-  if (name.has_key()) {
-    const auto bound = journal.FindKey(tenant, name.key());
-    if (bound.ok() && bound->has_value()) id = (*bound)->session_id();
-  }
-  const auto record = journal.Find(tenant, id);
-  if (!record.ok() || record->session().exit_reason() != v1::EXIT_REASON_NODE_LOST ||
-      !node_.etcd.health().ok())
-    return {Self()};
-  const absl::StatusOr<Whereabouts> claimed = ReadClaim(tenant, name);
-  const bool is_restored = claimed.ok() && claimed->claim && !claimed->owner.is_removed() &&
-                           claimed->claim->second.session_id() == record->session().id();
-  return is_restored ? *claimed : Whereabouts{Self()};
-}
-
 absl::StatusOr<etcd::Outcome> Locator::Read(const Txn& transaction) {
   // An etcd that has lost the cluster would deny everything.
   if (const absl::Status health = node_.mirror.health(); absl::IsFailedPrecondition(health))
@@ -124,7 +106,7 @@ absl::StatusOr<Whereabouts> Locator::FindSession(const std::string& tenant,
   name.has_key() ? request.set_key(name.key()) : request.set_session_id(name.id());
   PERCH_ASSIGN_OR_RETURN(const bool is_here, IsHere(request));
   // A prefix may match on other nodes too.
-  if (is_here && (name.has_key() || name.id().size() == kIdLength)) return FindOwn(tenant, name);
+  if (is_here && (name.has_key() || name.id().size() == kIdLength)) return Whereabouts{Self()};
 
   const bool had_quorum = node_.etcd.health().ok();
   if (had_quorum) {

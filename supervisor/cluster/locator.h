@@ -50,7 +50,6 @@ class Locator {
                                              const std::string& what);
   absl::StatusOr<Whereabouts> ReadClaim(const std::string& tenant,
                                         const v1::GetSessionRequest& name);
-  Whereabouts FindOwn(const std::string& tenant, const v1::GetSessionRequest& name);
   absl::StatusOr<etcd::Outcome> Read(const Txn& transaction);
   Peer Self() const { return node_.roster.Find(node_.self()); }
 

@@ -95,7 +95,7 @@ Started Starter::Place(const Offer& offer) {
   const v1::SessionSpec& spec = offer.request.spec();
   PERCH_ASSIGN_OR_RETURN(const auto bound,
                          node_.services.journal.FindKey(offer.tenant, offer.request.key()));
-  if (bound) return OwnerOr(offer, MovedTo(node_.self()));
+  if (bound) return MovedTo(node_.self());
   PERCH_ASSIGN_OR_RETURN(const std::optional<Peer> home,
                          locator_.FindChat({offer.tenant, spec.chat()}));
   if (home) {

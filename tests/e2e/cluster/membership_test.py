@@ -6,11 +6,14 @@ from pathlib import Path
 import grpc
 import pytest
 from harness import DEADLINE, script, wait_until
+from queue_test import ONE_DOLLAR, PRICED
 from torture.checker import outcome_of
 from torture.client import retry
 from torture.crash_plan import TAKEOVER_POINT
 
 from cluster.jobs import LOST, SUCCEEDED, UNREACHABLE, Jobs, get, remove
+
+PRICES = {"budget": {"daily_usd": 10}, "prices.m": {"input": 2, "output": 10}}
 
 
 def test_a_wiped_node_is_a_new_node(cluster, jobs):
@@ -55,7 +58,7 @@ def test_an_heir_waits_a_while_for_a_drained_node_that_falls_silent(cluster, job
     assert outcome_of(c.rpc.wait(ended)) == (SUCCEEDED if returns else LOST)
 
 
-def test_a_restored_node_joins_once_the_old_one_is_removed_and_has_its_results(cluster, jobs):
+def test_a_restored_node_joins_once_the_old_one_is_removed_and_has_its_artifacts(cluster, jobs):
     a, b = cluster.start(2)
     ended = jobs.finish(a, "early", on=b)
     b.ok("backup", cluster.root / "backup.tar")
@@ -69,16 +72,33 @@ def test_a_restored_node_joins_once_the_old_one_is_removed_and_has_its_results(c
     assert get(a, key="early") == ended
     b.wipe()
     remove(a, b)
-    assert outcome_of(get(a, key="early")) == LOST
+    lost = get(a, key="early")
+    assert outcome_of(lost) == LOST
     c.serve()
     cluster.await_ready([a, c])
 
     for node in (a, c):
-        assert get(node, key="early") == get(node, id=ended.id) == ended
-        assert jobs.finish(node, "early", on=b) == ended
-        again = jobs.start(node, "late", on=b)
-        assert (again.id, outcome_of(again)) == (late.id, LOST)
+        assert node.api.read(ended.stdout) == b"early"
+        assert get(node, key="early") == get(node, id=ended.id) == lost
+        assert jobs.start(node, "early", on=b) == lost
+        assert [each.id for each in node.api.list().sessions] == [late.id, ended.id]
     assert jobs.launches() == ["early", "late"]
+
+
+def test_a_restored_nodes_spending_counts_once(cluster):
+    a, b = cluster.start(2, PRICES)
+    b.run("--on", "b", *PRICED, script(ONE_DOLLAR))
+    b.ok("backup", cluster.root / "backup.tar")
+    wait_until(lambda: cluster.keys("shared/budgets/"), "b's share")
+    a.ok("drain", "b")
+    a.ok("node", "remove", "b")
+    c = cluster.add(PRICES)
+    c.ok("restore", cluster.root / "backup.tar")
+    c.serve()
+
+    c.run("--on", "c", *PRICED, script(ONE_DOLLAR))
+
+    assert c.rpc.GetStatus().budget.charged_usd == 2
 
 
 def test_a_restored_node_gives_way_to_what_happened_after_its_backup(cluster, jobs):
@@ -110,6 +130,9 @@ def test_a_daemon_that_joins_with_a_key_that_is_taken_answers_as_the_others(clus
     b.configure({})
     b.serve()
     own = jobs.finish(b, "key")
+    jobs.finish(a, "queued")
+    b.ok("queue", "pause")
+    queued = jobs.start(b, "queued")
     b.stop()
 
     b.configure({"cluster": settings})
@@ -118,6 +141,9 @@ def test_a_daemon_that_joins_with_a_key_that_is_taken_answers_as_the_others(clus
     assert get(b, key="key") == jobs.start(b, "key") == ended
     assert get(b, id=own.id) == own
     assert own.id in b.last_words()
+    b.ok("queue", "resume")
+    assert outcome_of(b.rpc.wait(queued))[0] == "CANCELLED"
+    assert jobs.launches() == ["key", "key", "queued"]
 
 
 def refusal_to_start(node, **settings):
