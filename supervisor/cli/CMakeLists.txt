@@ -21,4 +21,4 @@ set_source_files_properties(flags.cc commands/manual.cc mcp/server.cc PROPERTIES
 
 # These commands use the daemon's own code, which the library above does without.
 add_executable(perch main.cc commands/backup.cc commands/doctor.cc)
-target_link_libraries(perch PRIVATE perch_cli perch_api perch_doctor)
+target_link_libraries(perch PRIVATE perch_cli perch_api perch_doctor OpenSSL::Crypto)

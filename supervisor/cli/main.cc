@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -73,6 +74,8 @@ void PrepareProcess() {
   std::signal(SIGPIPE, SIG_IGN);
   // A caller that ignores it would leave us no exit status of a daemon that failed to start.
   std::signal(SIGCHLD, SIG_DFL);
+  // gRPC's threads outlast main, and would be left with a library that has been torn down.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 }
 
 }  // namespace

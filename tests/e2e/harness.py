@@ -15,7 +15,8 @@ FAKE_AGENT = BIN / "perch-fake-agent"
 AGENTS = ["claude", "codex", "opencode"]
 SANITIZER_VARIABLES = ["ASAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"]
 # How long a condition may take before the test fails. No test asserts on time.
-DEADLINE = 300 if any(name in os.environ for name in SANITIZER_VARIABLES) else 90
+IS_SANITIZED = any(name in os.environ for name in SANITIZER_VARIABLES)
+DEADLINE = 300 if IS_SANITIZED else 90
 
 sys.path.insert(0, str(STUBS))
 

@@ -12,7 +12,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from harness import BIN, DEADLINE, SANITIZER_VARIABLES, script, wait_until
+from harness import BIN, DEADLINE, IS_SANITIZED, script, wait_until
 
 SOURCE = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("PERCH_TEST_BUILD", BIN.parent))
@@ -236,7 +236,7 @@ def test_the_services_user_reaches_the_service_and_never_starts_its_daemon(perch
 
 
 @pytest.mark.skipif(
-    any(name in os.environ for name in SANITIZER_VARIABLES),
+    IS_SANITIZED,
     reason="instrumented stubs link only with the sanitizer's runtime",
 )
 def test_the_cpp_example_builds_against_the_installed_stubs_and_runs_a_task(perch, usr):

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BIN, DEADLINE, gate, outcome, wait_until
+from harness import BIN, DEADLINE, IS_SANITIZED, gate, outcome, wait_until
 from torture.crash_plan import ARCHIVE_POINTS
 
 from cluster.conftest import short_directory
@@ -103,6 +103,7 @@ def test_results_are_readable_after_their_node_is_killed_and_after_it_is_removed
     assert b.json("backup", b.root / "backup.tar").get("artifacts", "0") == "0"
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer holds on to freed memory")
 def test_a_large_artifact_goes_both_ways_in_bounded_memory(cluster, store, pair):
     a, b = pair
     source, digest = a.root / "large", hashlib.sha256()
