@@ -5,10 +5,12 @@ list(APPEND assets ${CHART_JS})
 foreach(path ${assets})
   get_filename_component(name ${path} NAME)
   string(MAKE_C_IDENTIFIER ${name} symbol)
-  string(APPEND embedded "PERCH_ASSET(${symbol}, \"${name}\", \"${path}\")\n")
+  # Neither ninja nor ccache sees what the assembler includes, so a change must show in assets.inc.
+  file(SHA256 ${path} digest)
+  string(APPEND embedded "PERCH_ASSET(${symbol}, \"${name}\", \"${path}\")  // ${digest}\n")
 endforeach()
 file(CONFIGURE OUTPUT assets.inc CONTENT "${embedded}")
-set_source_files_properties(assets.cc PROPERTIES OBJECT_DEPENDS "${assets}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${assets})
 
 perch_library(perch_dashboard_access SOURCES access.cc DEPENDS perch_access)
 

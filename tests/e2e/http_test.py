@@ -5,12 +5,14 @@ import http.client
 import json
 import socket
 import subprocess
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from harness import DEADLINE, gate, outcome, wait_until
 
 STATUS = "/api/perch.v1.DaemonService/GetStatus"
+ASSETS = Path(__file__).parents[2] / "supervisor/dashboard/assets"
 
 
 class Browser:
@@ -33,6 +35,14 @@ class Browser:
 
     def call(self, method, **request):
         return self.send(f"/api/perch.v1.{method}", request)
+
+
+def test_the_served_files_are_those_of_the_source_tree(perch):
+    browser = Browser(perch)
+    files = {path.name: path.read_bytes() for path in ASSETS.glob("[!.]*[!~]")}
+
+    assert "main.js" in files
+    assert [name for name in files if browser.send(f"/{name}").read() != files[name]] == []
 
 
 def test_data_needs_a_token_and_a_link_gives_one_only_once(perch):
