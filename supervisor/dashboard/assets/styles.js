@@ -1,5 +1,6 @@
 // Each chat's output style, and a selector that changes it.
 
+import { hasRole } from "./api.js";
 import { h } from "./dom.js";
 import { count, slug, sum, words } from "./format.js";
 import { messageOf, unansweredNotice } from "./problems.js";
@@ -11,6 +12,9 @@ const NO_LEVEL = "STYLE_LEVEL_UNSPECIFIED";
 
 /** As the command line spells it. @param {Enum} level */
 const nameOfLevel = (level) => slug(level).replace("_", "-");
+
+/** @param {Enum} level */
+const labelOf = (level) => (level === NO_LEVEL ? "The default" : nameOfLevel(level));
 
 /** @param {{ level: Enum, reason: Enum }} style */
 export const describeStyle = ({ level, reason }) =>
@@ -45,18 +49,17 @@ export function showStyles(page) {
   function draw() {
     if (!known) return;
     const [{ levels, error }, { styles, next_page_token }] = known;
-    const options = [
-      [NO_LEVEL, "The default"],
-      ...levels.map((level) => [String(level), nameOfLevel(level)]),
-    ];
+    const options = [NO_LEVEL, ...levels].map((level) => [String(level), labelOf(level)]);
     const chats = table(styles, ({ chat }) => `${failures} ${chat}`, [
       ["Chat", ({ chat }) => h("a.title", { href: searchLink(`chat:${chat}`) }, chat), ".grow"],
       [
         "Its own level",
         ({ chat, stored_level }) =>
-          select("level", `Level of ${chat}`, String(stored_level), options, (level) =>
-            choose(chat, level),
-          ),
+          hasRole("ORCHESTRATOR")
+            ? select("level", `Level of ${chat}`, String(stored_level), options, (level) =>
+                choose(chat, level),
+              )
+            : labelOf(stored_level),
       ],
       ["Next turn", describeStyle],
       [

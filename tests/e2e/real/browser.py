@@ -43,8 +43,8 @@ class Browser:
         self.expected_failures = []
         self.urls = []
 
-    def link(self):
-        link = self.perch.ok("dashboard", "--print").decode().strip()
+    def link(self, env=None):
+        link = self.perch.ok("dashboard", "--print", env=env).decode().strip()
         self.site = link.partition("#")[0]
         return link
 

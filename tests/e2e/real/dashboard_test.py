@@ -11,6 +11,7 @@ from canary.experiment import PROMPT, Experiment
 from cluster.rig import standalone_cluster
 from harness import BIN, gate, outcome, script, wait_until
 from programs import require_loopback_only
+from remote import Remote
 from selenium.webdriver.common.keys import Keys
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>&amp;"
@@ -411,6 +412,24 @@ def test_the_style_selector_changes_a_chats_level_and_shows_a_failure(page, perc
     page.click("micro", "option")
     assert "not answering" in page.sees("Changing review failed", ".notice")
     assert page.js("return document.querySelector('select').value") == "STYLE_LEVEL_WENYAN_LITE"
+
+
+def test_a_viewer_sees_levels_and_sessions_and_is_offered_no_change(page, perch):
+    remote = Remote(perch)
+    perch.run("--chat", "review", "Hello")
+    perch.run("--chat", "review", "/caveman ultra")
+    session = hold(perch)
+    viewer = remote.environment(remote.token("audit", "viewer", "--all-tenants"))
+    page.driver.get(page.link(viewer))
+    page.sees("Overview", "h1")
+
+    page.open("styles")
+    page.sees("ultra (chat)")
+    assert "ultra" in page.texts("td")
+    assert page.texts("main select") == []
+    page.open(f"sessions/{session}")
+    page.sees("Running", ".badge")
+    assert "Cancel session" not in page.texts("main button")
 
 
 def test_without_a_cluster_there_is_no_nodes_tab(page):
