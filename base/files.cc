@@ -120,6 +120,18 @@ absl::Status WriteFile(const std::string& path, absl::string_view content) {
   return WithContext(path, WriteAll(fd.get(), content));
 }
 
+void ReleaseCacheBehind(int fd, uint64_t from, uint64_t to) {
+  constexpr uint64_t kKeptBytes = 64 << 20;
+  // The kernel frees only whole folios, which have up to 2 MiB.
+  constexpr uint64_t kStepBytes = 4 << 20;
+  const auto released = [](uint64_t offset) {
+    return offset < kKeptBytes ? 0 : (offset - kKeptBytes) / kStepBytes * kStepBytes;
+  };
+  if (released(to) > released(from)) {
+    posix_fadvise(fd, released(from), released(to) - released(from), POSIX_FADV_DONTNEED);
+  }
+}
+
 absl::Status SyncFile(int fd) { return fdatasync(fd) == 0 ? absl::OkStatus() : ErrnoError("sync"); }
 
 absl::Status SyncDirectory(const std::string& path) {

@@ -41,6 +41,11 @@ absl::Status WriteAll(int fd, absl::string_view data);
 // Creates or replaces the file. It does not survive power loss.
 absl::Status WriteFile(const std::string& path, absl::string_view content);
 
+// For one pass through a file, which has just moved from offset `from` to `to`: frees the page
+// cache 64 MiB behind it. A huge file then reuses its pages and displaces no other file's, but
+// a later pass reads the disk. Pages that are not yet written back stay.
+void ReleaseCacheBehind(int fd, uint64_t from, uint64_t to);
+
 // On OK the file's content survives power loss. Its name does once its directory is synced.
 absl::Status SyncFile(int fd);
 absl::Status SyncDirectory(const std::string& path);

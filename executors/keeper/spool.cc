@@ -58,6 +58,7 @@ absl::string_view Spool::Store(absl::string_view bytes) {
     const uint64_t start = before - before % kWriteBackBytes;
     sync_file_range(file_.get(), start, kWriteBackBytes, SYNC_FILE_RANGE_WRITE);
   }
+  ReleaseCacheBehind(file_.get(), before, written_);
   return failed() ? "" : bytes;
 }
 

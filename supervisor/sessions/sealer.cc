@@ -26,6 +26,7 @@ class Source {
       if (!has_room()) return false;
       PERCH_ASSIGN_OR_RETURN(const std::string piece,
                              ReadAt(fd_, offset, std::min(kPieceBytes, size_ - offset)));
+      ReleaseCacheBehind(fd_, offset, offset + piece.size());
       PERCH_RETURN_IF_ERROR(writer.Append(piece));
       if (observe_ && offset >= observed_) observe_(piece);
       observed_ = std::max(observed_, offset + kPieceBytes);
