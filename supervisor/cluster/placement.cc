@@ -87,8 +87,9 @@ absl::StatusOr<std::vector<NodeCandidate>> RankNodes(const v1::SessionSpec& spec
                            spec.agent().access() != v1::ACCESS_READ_ONLY && !workspace.shared();
   std::ranges::stable_sort(nodes, {}, [&](const NodeCandidate& candidate) {
     const v1::Node& node = candidate.node;
-    const double load = static_cast<double>(node.queued() + node.running()) /
-                        std::max<uint32_t>(node.max_running(), 1);
+    const double load =
+        static_cast<double>(node.queued() + node.running() + candidate.lately_sent) /
+        std::max<uint32_t>(node.max_running(), 1);
     return std::tuple(node.state() != v1::NODE_STATE_READY, candidate.is_doubtful,
                       CountMissing(node, spec, config),
                       takes_turns ? DerivedId(absl::StrCat(*shared, "/", node.id())) : "", load,

@@ -12,10 +12,14 @@
 namespace perch {
 
 struct NodeCandidate {
-  bool is_free() const { return node.queued() + node.running() < node.max_running(); }
+  // Without `lately_sent`: a node that is full after all declines, while one that is passed over
+  // may leave its place empty.
+  bool may_be_free() const { return node.queued() + node.running() < node.max_running(); }
 
   // With its id, name and `is_self`.
   v1::Node node;
+  // Sessions that the load in `node` may or may not count yet.
+  size_t lately_sent = 0;
   // It has lost its lease, or a recent call to it failed.
   bool is_doubtful = false;
 };

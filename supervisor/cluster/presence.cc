@@ -83,7 +83,7 @@ void Presence::NoteQueue(const v1::QueueStatus& queue) {
   queue_ = queue;
 }
 
-v1::Node Presence::Glance() const {
+v1::Node Presence::Snapshot(bool counts_arriving) const {
   const Config& config = node_.services.config();
   absl::Status fault = node_.mirror.health();
   fault.Update(node_.etcd.health());
@@ -96,7 +96,7 @@ v1::Node Presence::Glance() const {
   (*node.mutable_labels())[kNodeLabel] = config.cluster.name;
   node.set_drain(drain_);
   node.set_max_running(config.queue.max_running);
-  node.set_queued(queue_.queued() + arriving_);
+  node.set_queued(queue_.queued() + (counts_arriving ? arriving_ : 0));
   node.set_running(queue_.running());
   node.set_archives(node_.archive != nullptr);
   node.set_problem(ToValidUtf8(fault.message()));
@@ -208,7 +208,8 @@ absl::Status Presence::Publish() {
     PERCH_ASSIGN_OR_RETURN(lease_, node_.etcd.GrantLease(config.lease));
     last_.Clear();
   }
-  const v1::Node node = Glance();
+  // A session is for a moment both arriving and queued, and a report stands for a second.
+  const v1::Node node = Snapshot(/*counts_arriving=*/false);
   const bool load_is_due = SteadyNow() - published_ > kLoadInterval &&
                            node.queued() + node.running() != last_.queued() + last_.running();
   if (!load_is_due && !DiffersBeyondLoad(node, last_)) return absl::OkStatus();

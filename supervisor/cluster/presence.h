@@ -22,7 +22,7 @@ class Presence {
 
   void NoteQueue(const v1::QueueStatus& queue);
   // Without what takes reading the disk.
-  v1::Node Glance() const;
+  v1::Node Glance() const { return Snapshot(/*counts_arriving=*/true); }
   // These two block.
   v1::Node Describe();
   absl::Status Drain(const v1::DrainNodeRequest& request);
@@ -32,6 +32,7 @@ class Presence {
   absl::StatusOr<std::shared_ptr<void>> TakePlace(bool only_if_free);
 
  private:
+  v1::Node Snapshot(bool counts_arriving) const;
   // Looks for the agents, checks the pins and the store.
   void Survey();
   absl::Duration Beat();

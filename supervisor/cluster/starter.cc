@@ -43,7 +43,7 @@ std::vector<NodeCandidate> Starter::Candidates() {
     node.set_is_self(is_self);
     (*node.mutable_labels())[kNodeLabel] = peer.member.name();
     if (is_self) continue;
-    node.set_queued(node.queued() + lately.sent.size());
+    candidate.lately_sent = lately.sent.size();
     candidate.is_doubtful = !peer.presence || now - lately.failed < kDoubt;
   }
   return candidates;
@@ -111,7 +111,7 @@ Started Starter::Place(const Offer& offer) {
   for (const bool only_if_free : {true, false}) {
     size_t offers = 0;
     for (const NodeCandidate& candidate : *ranked) {
-      const bool looks_free = candidate.is_free() && !candidate.is_doubtful &&
+      const bool looks_free = candidate.may_be_free() && !candidate.is_doubtful &&
                               candidate.node.state() == v1::NODE_STATE_READY;
       if (only_if_free && (!looks_free || ranked->size() == 1)) continue;
       if (failed.contains(candidate.node.id()) || offers++ == kMaxOffers) continue;

@@ -8,6 +8,7 @@ from api import State, refusal
 from git_url_test import Origin
 from harness import DEADLINE, gate, outcome, script, wait_until
 from paths.proxied import Proxied
+from perch.v1.cluster_service_pb2 import Node
 from torture.checker import outcome_of
 
 SUCCEEDED = ("SUCCEEDED", "COMPLETED")
@@ -30,6 +31,23 @@ def test_sessions_fill_the_free_places_of_all_nodes_before_any_waits(cluster):
     assert (queue.running, queue.queued, queue.max_running) == (6, 1, 6)
     (cluster.shared / "go").touch()
     assert {outcome_of(a.rpc.wait(session)) for session in [*held, waiting]} == {SUCCEEDED}
+
+
+def test_a_session_that_a_node_has_just_reported_does_not_take_two_of_its_places(cluster):
+    a, _ = cluster.start(2, {"queue": {"max_running": 2}})
+
+    def hold(**spec):
+        return a.rpc.sh(gate("go"), cluster.shared, **spec).node
+
+    def reported():
+        nodes = map(Node.FromString, cluster.keys("shared/presence/").values())
+        return any(node.labels["node"] == "b" and node.queued + node.running for node in nodes)
+
+    for name in "aab":
+        hold(node_labels={"node": name})
+    wait_until(reported, "b's report of its load")
+
+    assert hold() == "b"
 
 
 def test_a_path_that_is_not_shared_stays_on_the_node_that_was_asked(cluster):

@@ -44,6 +44,15 @@ TEST_F(PlacementTest, LoadCountsAgainstCapacityAndATieGoesToTheNodeThatWasAsked)
   EXPECT_EQ(Ranking(), "cba");
 }
 
+TEST_F(PlacementTest, SessionsLatelySentLowerANodesRankButDoNotMakeItFull) {
+  nodes_[0].node.set_running(3);
+  nodes_[0].lately_sent = 3;
+  nodes_[1].node.set_running(4);
+  EXPECT_EQ(Ranking(), "cba");
+  EXPECT_TRUE(nodes_[0].may_be_free());
+  EXPECT_FALSE(nodes_[1].may_be_free());
+}
+
 TEST_F(PlacementTest, ABusyNodeComesBeforeADoubtfulOneAndThatBeforeOneThatDrains) {
   nodes_[0].is_doubtful = true;
   nodes_[1].node.set_state(v1::NODE_STATE_DRAINING);
