@@ -27,6 +27,11 @@ if(PERCH_SANITIZE)
   add_link_options(-fsanitize=${PERCH_SANITIZE})
   # With this macro Protobuf's headers lay a map field out differently from Debian's library.
   add_compile_options(-U__SANITIZE_THREAD__)
+  if(PERCH_SANITIZE MATCHES thread)
+    # libstdc++ derives this from that macro. Without it, shared_ptr takes a shortcut that looks
+    # like a race.
+    add_compile_definitions(_GLIBCXX_TSAN=1)
+  endif()
   if(PERCH_WERROR AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # gcc warns that the thread sanitizer does not model Asio's fences.
     add_compile_options(-Wno-error=tsan)
