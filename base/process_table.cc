@@ -47,6 +47,13 @@ std::vector<ProcessInfo> ChildrenOf(pid_t parent) {
   return children;
 }
 
+// The last that the kernel gave out, to a process or a thread. 0 if it is unknown.
+pid_t NewestPid() {
+  const std::string load = ReadFile("/proc/loadavg", 256).value_or("");
+  pid_t pid = 0;
+  return absl::SimpleAtoi(load.substr(load.rfind(' ') + 1), &pid) ? pid : 0;
+}
+
 enum class Look {
   kClear,
   // It may have left a child that the listing came too early for.
@@ -104,6 +111,8 @@ std::optional<ProcessInfo> ReadProcess(pid_t pid) {
   return process;
 }
 
+bool IsExitingOrGone(pid_t pid) { return !ReadProcess(pid).value_or(ProcessInfo()).has_memory; }
+
 std::vector<ProcessInfo> AllProcesses() {
   std::vector<ProcessInfo> processes;
   for (const pid_t pid : NumberedEntries("/proc")) {
@@ -146,14 +155,19 @@ std::vector<ProcessInfo> StartedWithVariable(absl::FunctionRef<bool(absl::string
   const absl::Time give_up = SteadyNow() + absl::Seconds(1);
   std::vector<ProcessInfo> found;
   std::set<pid_t> judged;
-  for (bool settled = false; !settled && found.empty() && SteadyNow() < give_up;) {
-    settled = true;
+  while (found.empty() && SteadyNow() < give_up) {
+    bool settled = true;
     for (const pid_t pid : NumberedEntries("/proc")) {
       if (judged.contains(pid)) continue;
       const Look look = LookAt(pid, matches, since_ticks, found);
       if (look != Look::kInExec) judged.insert(pid);
       settled &= look == Look::kClear;
     }
+    if (settled || !found.empty()) break;
+    // A process that keeps handing over to a child may not live as long as a listing takes.
+    LookAt(NewestPid(), matches, since_ticks, found);
+    // It may be a thread, and then a listing has its process.
+    std::erase_if(found, [](const ProcessInfo& process) { return process.threads > 1; });
   }
   return found;
 }

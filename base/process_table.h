@@ -32,6 +32,7 @@ struct ProcessInfo {
 
 // Nothing if the process is gone.
 std::optional<ProcessInfo> ReadProcess(pid_t pid);
+bool IsExitingOrGone(pid_t pid);
 std::vector<ProcessInfo> AllProcesses();
 // Children, their children and so on. One that forks meanwhile may be missed, so callers repeat.
 std::vector<ProcessInfo> DescendantsOf(pid_t root);

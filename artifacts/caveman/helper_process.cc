@@ -34,7 +34,7 @@ void KillMarked(const std::string& directory, pid_t unix_session, uint64_t since
     }
     found = false;
     for (const ProcessInfo& process : doomed) {
-      found |= SignalProcess(process, SIGKILL) || !ReadProcess(process.pid);
+      found |= SignalProcess(process, SIGKILL) || IsExitingOrGone(process.pid);
       AwaitExit(process.pid, absl::Milliseconds(100));
     }
   }

@@ -33,6 +33,8 @@ bool KillMarked(const std::string& entry, const keeper::v1::StartMarker& marker)
   };
   const std::optional<ProcessInfo> leader = ReadProcess(unix_session);
   if ((leader && is_member(*leader)) || std::ranges::any_of(doomed, is_member)) {
+    // A signal to a group also reaches a child in mid-fork, so none of these outruns the lists.
+    if (unix_session > 1 && unix_session != getpgrp()) kill(-unix_session, SIGSTOP);
     std::ranges::copy_if(AllProcesses(), std::back_inserter(doomed), is_member);
   }
 
@@ -45,7 +47,7 @@ bool KillMarked(const std::string& entry, const keeper::v1::StartMarker& marker)
   for (const ProcessInfo& process : doomed) {
     if (process.zombie || process.pid == getpid()) continue;
     // One that has just exited by itself may have left a child.
-    found |= SignalProcess(process, SIGKILL) || !ReadProcess(process.pid);
+    found |= SignalProcess(process, SIGKILL) || IsExitingOrGone(process.pid);
   }
   return found;
 }

@@ -23,25 +23,44 @@ using ::testing::IsEmpty;
 
 Instant At(int milliseconds) { return Instant() + Millis(milliseconds); }
 
-// Each spends much of its time where /proc shows no variables. Both end by themselves at last.
-TEST(LeftoversTest, KillsAProcessThatIsInsideExecOrHandsOverToAChild) {
-  for (const char* again :
-       {R"(exec /bin/sh -c "$0" "$0" $(($1 - 1)))", R"(exec /bin/sh -c "$0" "$0" $(($1 - 1)) &)"}) {
-    const std::string script = absl::StrCat("[ $1 = 0 ] && echo survived && exit; ", again);
-    for (int round = 0; round < 20; ++round) {
-      const std::string id = absl::StrCat("leftover-", getpid());
-      Pipe output = MakePipe().value();
-      const pid_t pid =
-          Spawn({{"/bin/sh", "-c", script, script, "20000"}, {{"PERCH_SESSION_ID", id}}},
-                {-1, output.write.get(), -1})
-              .value();
-      output.write = UniqueFd();
+// A shell that runs itself again and again, and so spends much of its time where /proc shows no
+// variables. It ends by itself at last.
+class LeftoversTest : public testing::Test {
+ protected:
+  pid_t StartShell(absl::string_view suffix) {
+    const std::string script = absl::StrCat(
+        R"([ $1 = 0 ] && echo survived && exit; exec /bin/sh -c "$0" "$0" $(($1 - 1)))", suffix);
+    Pipe pipe = MakePipe().value();
+    output_ = std::move(pipe.read);
+    return Spawn({{"/bin/sh", "-c", script, script, "20000"}, {{"PERCH_SESSION_ID", id_}}},
+                 {-1, pipe.write.get(), -1})
+        .value();
+  }
 
-      KillLeftovers(id, {});
+  const std::string id_ = absl::StrCat("leftover-", getpid());
+  UniqueFd output_;
+};
 
-      ASSERT_EQ(ReadAll(output.read.get(), 100).value(), "") << again;
-      waitpid(pid, nullptr, 0);
-    }
+TEST_F(LeftoversTest, KillsAProcessThatIsInsideExec) {
+  for (int round = 0; round < 20; ++round) {
+    const pid_t pid = StartShell("");
+
+    KillLeftovers(id_, {});
+
+    ASSERT_EQ(ReadAll(output_.get(), 100).value(), "");
+    waitpid(pid, nullptr, 0);
+  }
+}
+
+TEST_F(LeftoversTest, KillsProcessesThatKeepHandingOverToAChildAfterTheirLeaderIsGone) {
+  for (int round = 0; round < 20; ++round) {
+    keeper::v1::StartMarker marker;
+    marker.set_pid(StartShell(" &"));
+    waitpid(marker.pid(), nullptr, 0);
+
+    KillLeftovers(id_, marker);
+
+    ASSERT_EQ(ReadAll(output_.get(), 100).value(), "");
   }
 }
 
